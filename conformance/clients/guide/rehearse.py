@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backends import moto
-from servers import BINARIES, CHECKOUT, ENVIRONMENT, free_port, postgres
+from servers import BINARIES, CHECKOUT, ENVIRONMENT, free_ports, postgres
 
 PAGE = CHECKOUT / "docs/migration-guide.md"
 BLOCK = re.compile(r"(<!-- not run [^\n]*\n)?```sh\n(.*?)```", re.DOTALL)
@@ -40,10 +40,11 @@ def run(folder: Path, variables: dict[str, str]) -> None:
 
 def main() -> int:
     with moto() as origin, postgres() as database, TemporaryDirectory() as folder:
+        port, admin_port = free_ports(2)
         variables = {
             "SQS": origin.settings["endpoint"].removeprefix("http://"),
-            "GATEWAY": f"127.0.0.1:{free_port()}",
-            "QFERRY_ADMIN_LISTEN": f"127.0.0.1:{free_port()}",
+            "GATEWAY": f"127.0.0.1:{port}",
+            "QFERRY_ADMIN_LISTEN": f"127.0.0.1:{admin_port}",
             "DATABASE": database.url,
             "PATH": f"{BINARIES}:{ENVIRONMENT['PATH']}",
         }

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -87,9 +87,11 @@ class Server:
         return sum(file.stat().st_size for file in self.folder.glob("data/*.db*")) / 2**20
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+def free_ports(count: int) -> list[int]:
+    """Held together, or the system may offer one twice."""
+    with ExitStack() as held:
+        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [int(probe.getsockname()[1]) for probe in probes]
 
 
 @contextmanager
@@ -117,7 +119,7 @@ def accepts(port: int) -> bool:
 @contextmanager
 def gateway(config: str = "") -> Iterator[Server]:
     with TemporaryDirectory() as name:
-        folder, port, admin_port = Path(name), free_port(), free_port()
+        folder, (port, admin_port) = Path(name), free_ports(2)
         listen = f"listen = '127.0.0.1:{port}'\nadmin_listen = '127.0.0.1:{admin_port}'\n"
         (folder / "qferry.toml").write_text(f"{listen}data_dir = 'data'\n{config}")
         command: list[object] = [BINARIES / "qferry", "serve", "--config", "qferry.toml"]
@@ -145,7 +147,7 @@ def rustack() -> Iterator[Server]:
         only_sqs = ["--no-default-features", "--features=sqs"]
         output("cargo", "install", "rustack-cli", "--version=^0.12", *only_sqs, "--root", root)
     with TemporaryDirectory() as folder:
-        port = free_port()
+        [port] = free_ports(1)
         env = {"GATEWAY_LISTEN": f"127.0.0.1:{port}", "SERVICES": "sqs", "LOG_LEVEL": "error"}
         with serving([root / "bin/rustack"], port, Path(folder), **env) as server:
             yield server
@@ -159,7 +161,7 @@ def elasticmq() -> Iterator[Server]:
         project = CHECKOUT / "conformance/servers/elasticmq/pom.xml"
         output("mvn", "--quiet", "--batch-mode", "--file", project, *fetch)
     with TemporaryDirectory() as folder:
-        port = free_port()
+        [port] = free_ports(1)
         settings = {
             "node-address.host": "127.0.0.1",
             "node-address.port": port,
