@@ -8,6 +8,9 @@ use serde_json::json;
 use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// How many bodies take turns. A store can skip a write that changes nothing.
+const BODIES: u64 = 65_521;
+
 pub type Held = Message<IgnoredAny>;
 
 pub struct QueueUrl {
@@ -20,7 +23,10 @@ pub struct Requests {
     queues: Vec<QueueUrl>,
     /// If there is one, each send is a publish to it, and reaches every queue.
     pub topic_arn: Option<String>,
-    body: String,
+    /// Each body is a different part of this.
+    letters: String,
+    body_bytes: usize,
+    bodies: AtomicU64,
     fifo: bool,
     pub groups: u64,
     /// Numbers the cycles, so that queues and groups are taken in turn.
@@ -40,7 +46,9 @@ impl Requests {
         Self {
             queues: urls.into_iter().map(queue).collect(),
             topic_arn: None,
-            body: (0..workload.size).map(letter).collect(),
+            letters: (0..u64::from(workload.size) + BODIES).map(letter).collect(),
+            body_bytes: workload.size as usize,
+            bodies: AtomicU64::new(0),
             fifo: workload.queue_type == QueueType::Fifo,
             groups: groups.max(1).into(),
             turns: AtomicU64::new(0),
@@ -53,6 +61,11 @@ impl Requests {
         let turn = self.turns.fetch_add(1, Relaxed);
         let queue = self.queues.get(turn.checked_rem(self.queues.len() as u64)? as usize)?;
         Some((queue, turn % self.groups))
+    }
+
+    fn next_body(&self) -> &str {
+        let start = (self.bodies.fetch_add(1, Relaxed) % BODIES) as usize;
+        &self.letters[start..start + self.body_bytes]
     }
 
     /// The queues that a send to `queue` reaches, beginning with that one.
@@ -97,7 +110,7 @@ impl Requests {
                     &format!("d{}", self.dedup_ids.fetch_add(1, Relaxed)),
                 );
             }
-            add("Message", &self.body);
+            add("Message", self.next_body());
         }
         form
     }
@@ -108,7 +121,7 @@ impl Requests {
         groups: impl ExactSizeIterator<Item = u64>,
     ) -> std::io::Result<Vec<u8>> {
         let batched = groups.len() > 1;
-        let mut json = Vec::with_capacity(groups.len() * (self.body.len() + 120) + 200);
+        let mut json = Vec::with_capacity(groups.len() * (self.body_bytes + 120) + 200);
         write!(json, r#"{{"QueueUrl":{},"#, queue.quoted)?;
         for (position, group) in groups.enumerate() {
             if batched {
@@ -119,7 +132,7 @@ impl Requests {
                 let id = self.dedup_ids.fetch_add(1, Relaxed);
                 write!(json, r#""MessageGroupId":"g{group}","MessageDeduplicationId":"d{id}","#)?;
             }
-            write!(json, r#""MessageBody":"{}""#, self.body)?;
+            write!(json, r#""MessageBody":"{}""#, self.next_body())?;
         }
         json.write_all(if batched { b"}]}" } else { b"}" })?;
         Ok(json)
