@@ -3,7 +3,7 @@
 use crate::reserve::Reserve;
 use crate::tables::Transaction;
 use crate::writer::Writer;
-use crate::{FolderLock, open, queues, sweep};
+use crate::{FolderLock, envelopes, open, queues, sweep};
 use async_trait::async_trait;
 use futures::executor::block_on;
 use parking_lot::Mutex;
@@ -167,6 +167,7 @@ impl Backend for Sqlite {
             let removed = self.writer.write(None, move |tx| sweep::expire(tx, &queue)).await?;
             more |= self.expiries.note(&resource, removed);
         }
+        self.writer.write(None, |tx| envelopes::drop_spare(tx)).await?;
         // Finding expired messages is the costly part, so the rest gets several goes for each.
         for _ in 0..qferry_sql::SWEEP_STEPS {
             let tidy =

@@ -3,6 +3,7 @@
 //! This crate is internal to qferry. Its API may change in any release; the schema is versioned.
 
 mod backend;
+mod envelopes;
 mod error;
 mod folder;
 mod open;

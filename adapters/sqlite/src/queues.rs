@@ -61,7 +61,7 @@ pub fn purge(transaction: &Transaction, queue: &Queue) -> Result<()> {
     if !discard_generation(transaction, queue)? {
         return Err(Error::fenced());
     }
-    let sql = "UPDATE queues SET generation = ?, stored = 0 WHERE resource = ?";
+    let sql = "UPDATE queues SET generation = ? WHERE resource = ?";
     transaction.execute(sql, (new_generation(transaction)?, &queue.resource)).map(drop)
 }
 
@@ -79,7 +79,7 @@ fn new_generation(transaction: &Transaction) -> Result<i64> {
 pub fn counts(transaction: &Transaction, queue: &Queue) -> Result<Counts> {
     let sql = "
         WITH queue AS (
-            SELECT generation, stored, ?3 - retention_seconds * 1000000 AS cutoff
+            SELECT generation, ?3 - retention_seconds * 1000000 AS cutoff
             FROM queues WHERE resource = ?1 AND epoch = ?2),
         hidden AS (
             SELECT claimed_at FROM queue CROSS JOIN messages INDEXED BY ungrouped_by_time
@@ -90,7 +90,7 @@ pub fn counts(transaction: &Transaction, queue: &Queue) -> Result<Counts> {
         split AS (
             SELECT count(*) FILTER (WHERE claimed_at > 0) AS in_flight,
                    count(*) FILTER (WHERE claimed_at = 0) AS delayed FROM hidden)
-        SELECT stored,
+        SELECT coalesce((SELECT stored FROM tallies WHERE generation = queue.generation), 0),
                (SELECT count(*) FROM messages
                 WHERE generation = queue.generation AND sent_at <= cutoff),
                in_flight, delayed

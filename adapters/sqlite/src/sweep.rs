@@ -50,6 +50,7 @@ pub fn empty_trash(transaction: &Transaction) -> Result<bool> {
         most_removed = most_removed.max(transaction.execute(step, (generation, LIMIT))?);
     }
     if most_removed == 0 {
+        transaction.execute("DELETE FROM tallies WHERE generation = ?", [generation])?;
         transaction.execute("DELETE FROM trash WHERE generation = ?", [generation])?;
     }
     Ok(true)

@@ -1,5 +1,6 @@
 //! The engine's statements. With one writer there is nothing to lock, and no call ever waits.
 
+use crate::envelopes;
 use crate::error::Classify;
 use bytes::Bytes;
 use qferry_contract::lease::Lease;
@@ -39,8 +40,19 @@ impl Transaction<'_> {
     }
 
     fn add_to_tally(&self, scope: Scope, rows: i64) -> Result<()> {
-        let sql = "UPDATE queues SET stored = stored + ? WHERE generation = ?";
-        self.execute(sql, (rows, scope.generation)).map(drop)
+        if rows == 0 {
+            return Ok(());
+        }
+        let sql =
+            "INSERT INTO tallies VALUES (?1, ?2) ON CONFLICT DO UPDATE SET stored = stored + ?2";
+        self.execute(sql, (scope.generation, rows))?;
+        if rows < 0 {
+            self.execute(
+                "DELETE FROM tallies WHERE generation = ? AND stored = 0",
+                [scope.generation],
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -224,9 +236,8 @@ impl Tables for Transaction<'_> {
 
     async fn insert(&mut self, scope: Scope, messages: &[(Row, Bytes)]) -> Result<()> {
         let mut added = 0;
-        for (row, envelope) in messages {
-            self.execute("INSERT INTO envelopes (envelope) VALUES (?)", [&envelope[..]])?;
-            let envelope_row = self.connection.last_insert_rowid();
+        let places = envelopes::store(self, messages.iter().map(|(_, envelope)| &envelope[..]))?;
+        for ((row, _), envelope_row) in messages.iter().zip(places) {
             let Lease { visible_at, claimed_at, receives, first_received_at } = row.lease;
             let sql = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
             let values = params![
@@ -288,13 +299,15 @@ impl Tables for Transaction<'_> {
     }
 
     async fn delete(&mut self, scope: Scope, rows: &[&Row]) -> Result<()> {
-        let mut removed = 0;
-        for Row { key, envelope_row, .. } in rows {
+        let mut removed = Vec::with_capacity(rows.len());
+        for row in rows {
             let sql = "DELETE FROM messages WHERE generation = ? AND sent_at = ? AND id = ?";
-            removed += self.execute(sql, (scope.generation, key.sent_at, key.id.as_bytes()))?;
-            self.execute("DELETE FROM envelopes WHERE id = ?", [envelope_row])?;
+            if self.execute(sql, (scope.generation, row.key.sent_at, row.key.id.as_bytes()))? == 1 {
+                removed.push(*row);
+            }
         }
-        self.add_to_tally(scope, -(removed as i64))
+        envelopes::release(self, &removed)?;
+        self.add_to_tally(scope, -(removed.len() as i64))
     }
 
     async fn markers(&mut self, scope: Scope, keys: &[&str]) -> Result<Vec<Marker>> {

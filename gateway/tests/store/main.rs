@@ -6,3 +6,4 @@ mod model;
 mod rig;
 mod rules;
 mod script;
+mod sqlite;
