@@ -4,6 +4,7 @@ use crate::config::{self, LOCAL_BACKEND};
 use crate::metrics::Durations;
 use crate::traffic::Watchlist;
 use qferry_contract::{Backend, Error, ErrorKind, Host, Result};
+use qferry_profiles::BackendKind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -83,6 +84,10 @@ impl Link {
             settings,
             opened: OnceCell::new(),
         }
+    }
+
+    pub fn kind(&self) -> BackendKind {
+        self.settings.kind()
     }
 
     /// Whether the gateway should look after it: `local` is left alone unless something uses it.

@@ -1,9 +1,10 @@
 //! The task that serves a placement's waiting receives. It runs only while there are some.
 
-use super::lane::let_arrivals_join;
-use super::polls::{Received, Waiter};
+use super::polls::{RECEIVES_PER_CLAIM, Received, Waiter, oldest};
 use super::{Traffic, add, in_flight};
 use crate::catalog::LiveQueue;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use qferry_contract::{Claim, Claimed, Delivery, ErrorKind, Queue, Redrive, Result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,7 +40,7 @@ impl Plan {
     }
 }
 
-/// What the serving task carries from one claim to the next.
+/// What the serving task carries from one claim to the next. A claim takes a part with it.
 #[derive(Clone)]
 pub(super) struct Pace {
     claims: u64,
@@ -55,6 +56,20 @@ impl Default for Pace {
     }
 }
 
+impl Pace {
+    fn lend(&mut self, wanted: u64) -> Self {
+        let allowance = self.allowance.min(wanted);
+        self.claims += 1;
+        self.allowance -= allowance;
+        Self { allowance, ..self.clone() }
+    }
+
+    fn take_back(&mut self, lent: &Self) {
+        self.fruitless = lent.fruitless;
+        self.allowance += lent.allowance;
+    }
+}
+
 enum Next {
     Claim(Arc<Plan>, Pace, Vec<Waiter>),
     Sleep(Option<Instant>),
@@ -63,13 +78,25 @@ enum Next {
 
 pub(super) async fn serve(traffic: Arc<Traffic>, resource: String) {
     traffic.backend.watchlist.add(&resource, &traffic);
+    let (polls, pacing) = (&traffic.polls, &traffic.pacing);
+    let untried = || polls.room.lock().untried.len();
+    let mut out = FuturesUnordered::new();
     loop {
-        let_arrivals_join().await;
-        match traffic.next_step() {
-            Next::Claim(plan, pace, waiters) => traffic.serve_once(&plan, pace, waiters).await,
-            Next::Sleep(None) => traffic.polls.bell.notified().await,
+        let count = out.len();
+        tokio::select! {
+            biased;
+            Some(()) = out.next() => continue,
+            () = pacing.gather(&polls.bell, count, untried) => {}
+        }
+        match if count == 0 { traffic.next_step() } else { traffic.step_ahead() } {
+            Next::Claim(plan, pace, waiters) => out.push(traffic.serve_once(plan, pace, waiters)),
+            Next::Sleep(None) => tokio::select! {
+                biased;
+                Some(()) = out.next() => {}
+                () = polls.bell.notified() => {}
+            },
             Next::Sleep(Some(until)) => {
-                let _ = tokio::time::timeout_at(until, traffic.polls.bell.notified()).await;
+                let _ = tokio::time::timeout_at(until, polls.bell.notified()).await;
             }
             Next::Stop => break,
         }
@@ -77,24 +104,45 @@ pub(super) async fn serve(traffic: Arc<Traffic>, resource: String) {
     traffic.backend.watchlist.remove(&resource, &traffic);
 }
 
+fn wanted_by<'a>(waiters: impl IntoIterator<Item = &'a Waiter>) -> u64 {
+    waiters.into_iter().map(|waiter| waiter.receive.max_messages as u64).sum()
+}
+
 impl Traffic {
     fn next_step(&self) -> Next {
         let mut room = self.polls.room.lock();
         let waiters = room.next_waiters(Instant::now());
         match room.plan.clone() {
-            Some(plan) if !waiters.is_empty() => Next::Claim(plan, room.pace.clone(), waiters),
+            Some(plan) if !waiters.is_empty() => {
+                Next::Claim(plan, room.pace.lend(wanted_by(&waiters)), waiters)
+            }
             Some(_) if !room.parked.is_empty() => Next::Sleep(room.retry_at),
             _ => {
                 (room.plan, room.retry_at) = (None, None);
+                // An emptied map keeps a node, which adds up over thousands of queues.
+                (room.untried, room.parked) = Default::default();
                 Next::Stop
             }
         }
     }
 
-    async fn serve_once(self: &Arc<Self>, plan: &Plan, mut pace: Pace, waiters: Vec<Waiter>) {
-        let outcome = self.claim_for(plan, &mut pace, &waiters).await;
+    /// While claims are out, another goes only for the plain case. It leaves the time for a retry
+    /// alone, which those that are out may need, and it never has to count what is in flight.
+    fn step_ahead(&self) -> Next {
         let mut room = self.polls.room.lock();
-        room.pace = pace;
+        let wanted = wanted_by(room.untried.values().take(RECEIVES_PER_CLAIM));
+        let is_plain = |plan: &Arc<Plan>| {
+            let has_room = plan.max_in_flight.is_none() || wanted <= room.pace.allowance;
+            wanted > 0 && has_room && room.parked.is_empty()
+        };
+        let Some(plan) = room.plan.clone().filter(is_plain) else { return Next::Sleep(None) };
+        Next::Claim(plan, room.pace.lend(wanted), oldest(&mut room.untried).collect())
+    }
+
+    async fn serve_once(self: &Arc<Self>, plan: Arc<Plan>, mut pace: Pace, waiters: Vec<Waiter>) {
+        let outcome = self.claim_for(&plan, &mut pace, &waiters).await;
+        let mut room = self.polls.room.lock();
+        room.pace.take_back(&pace);
         let now = Instant::now();
         let mut answers = Vec::new();
         match outcome {
@@ -146,7 +194,6 @@ impl Traffic {
     ) -> Result<Served> {
         let receives = waiters.iter().map(|waiter| waiter.receive.clone()).collect();
         let redrive = plan.dead_letters.as_ref().map(|(redrive, _)| Arc::clone(redrive));
-        pace.claims += 1;
         let now = Instant::now();
         let waits = waiters.iter().map(|waiter| waiter.deadline.saturating_duration_since(now));
         let patience = waits.min().unwrap_or_default().min(LONGEST_PATIENCE);

@@ -1,12 +1,13 @@
-//! Coalescing: calls that arrive while one is at the backend go out together in the next.
-//! There is no timer, so a lone call waits for nothing.
+//! Coalescing: calls that arrive while others are at the backend go out together.
 
 use super::Traffic;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use qferry_contract::{Error, ErrorKind, Queue, Result};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 const MAX_WAITING_CALLS: usize = 8192;
 
@@ -39,12 +40,15 @@ struct Waiting<O: Operation> {
     reply: Reply<O>,
 }
 
-/// `None` while no task is working the lane.
-pub struct Lane<O: Operation>(Mutex<Option<VecDeque<Waiting<O>>>>);
+pub struct Lane<O: Operation> {
+    /// `None` while no task is working the lane.
+    waiting: Mutex<Option<VecDeque<Waiting<O>>>>,
+    bell: Notify,
+}
 
 impl<O: Operation> Default for Lane<O> {
     fn default() -> Self {
-        Self(Mutex::new(None))
+        Self { waiting: Mutex::new(None), bell: Notify::new() }
     }
 }
 
@@ -53,12 +57,6 @@ struct Batch<O: Operation> {
     entries: Vec<O::Entry>,
     /// Each caller, with the number of its entries.
     callers: Vec<(Reply<O>, usize)>,
-}
-
-/// Lets requests that have already reached the machine run first, and so share the next call.
-/// With none, it returns at once.
-pub async fn let_arrivals_join() {
-    tokio::task::yield_now().await;
 }
 
 pub fn overloaded() -> Error {
@@ -76,47 +74,65 @@ impl<O: Operation> Lane<O> {
             return Ok(Vec::new());
         }
         let (reply, answer) = oneshot::channel();
-        let was_idle = {
-            let mut lane = self.0.lock();
+        let (was_idle, length) = {
+            let mut lane = self.waiting.lock();
             let was_idle = lane.is_none();
             let waiting = lane.get_or_insert_default();
             if waiting.len() >= MAX_WAITING_CALLS {
                 return Err(overloaded());
             }
             waiting.push_back(Waiting { queue: Arc::clone(queue), entries, reply });
-            was_idle
+            (was_idle, waiting.len())
         };
         if was_idle {
             tokio::spawn(Self::work(Arc::clone(traffic)));
+        } else if traffic.pacing.is_news(length) {
+            self.bell.notify_one();
         }
         answer.await.unwrap_or_else(|_| Err(overloaded().with_unknown_effect()))
     }
 
     async fn work(traffic: Arc<Traffic>) {
-        let lane = O::lane(&traffic);
-        while let Some(Batch { queue, entries, callers }) = lane.gather().await {
-            let mut outcomes = O::call(&traffic, &queue, &entries).await.map(Vec::into_iter);
-            for (reply, count) in callers {
-                let own = outcomes.as_mut().map(|all| all.take(count).collect());
-                let _ = reply.send(own.map_err(|error| error.clone()));
+        let (lane, pacing) = (O::lane(&traffic), &traffic.pacing);
+        let waiting = || lane.waiting.lock().as_ref().map_or(0, VecDeque::len);
+        let mut out = FuturesUnordered::new();
+        loop {
+            let count = out.len();
+            tokio::select! {
+                biased;
+                Some(()) = out.next() => continue,
+                () = pacing.gather(&lane.bell, count, waiting) => {}
             }
-            // Those behind would each wait out the same outage in turn.
-            if outcomes.is_err_and(|error| error.kind == ErrorKind::Unavailable) {
-                let behind = lane.0.lock().as_mut().map(std::mem::take).unwrap_or_default();
-                behind.into_iter().for_each(|call| drop(call.reply.send(Err(overloaded()))));
+            match lane.next_batch(out.is_empty()) {
+                Some(batch) => out.push(lane.call_with(&traffic, batch)),
+                None if out.is_empty() => return,
+                None => tokio::select! {
+                    biased;
+                    _ = out.next() => {}
+                    () = lane.bell.notified() => {}
+                },
             }
         }
     }
 
-    async fn gather(&self) -> Option<Batch<O>> {
-        let_arrivals_join().await;
-        self.next_batch()
+    async fn call_with(&self, traffic: &Traffic, Batch { queue, entries, callers }: Batch<O>) {
+        let mut outcomes = O::call(traffic, &queue, &entries).await.map(Vec::into_iter);
+        for (reply, count) in callers {
+            let own = outcomes.as_mut().map(|all| all.take(count).collect());
+            let _ = reply.send(own.map_err(|error| error.clone()));
+        }
+        // Those behind would each wait out the same outage in turn.
+        if outcomes.is_err_and(|error| error.kind == ErrorKind::Unavailable) {
+            let behind = self.waiting.lock().as_mut().map(std::mem::take).unwrap_or_default();
+            behind.into_iter().for_each(|call| drop(call.reply.send(Err(overloaded()))));
+        }
     }
 
-    /// With nothing waiting, the lane becomes idle.
-    fn next_batch(&self) -> Option<Batch<O>> {
-        let mut lane = self.0.lock();
-        let mut waiting = lane.take()?;
+    /// With nothing waiting and nothing out, the lane becomes idle.
+    fn next_batch(&self, nothing_out: bool) -> Option<Batch<O>> {
+        let mut lane = self.waiting.lock();
+        lane.take_if(|waiting| nothing_out && waiting.is_empty());
+        let waiting = lane.as_mut()?;
         let queue = Arc::clone(&waiting.front()?.queue);
         let mut batch = Batch { queue, entries: Vec::new(), callers: Vec::new() };
         let mut bytes = 0;
@@ -127,7 +143,6 @@ impl<O: Operation> Lane<O> {
             batch.callers.push((call.reply, call.entries.len()));
             batch.entries.extend(call.entries);
         }
-        *lane = Some(waiting);
         Some(batch)
     }
 }

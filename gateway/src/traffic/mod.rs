@@ -5,6 +5,7 @@ mod dead_letters;
 mod estimate;
 mod in_flight;
 mod lane;
+mod pacing;
 mod polls;
 mod publishes;
 mod watchlist;
@@ -16,6 +17,7 @@ pub use watchlist::Watchlist;
 use crate::backends::Link;
 use crate::catalog::Departed;
 use lane::{Lane, Operation};
+use pacing::Pacing;
 use parking_lot::Mutex;
 use qferry_contract::{
     Accepted, Backend, Change, Claim, Claimed, Counts, Disposal, Error, ErrorKind, Ingested,
@@ -32,6 +34,7 @@ pub struct Traffic {
     pub tally: Arc<Tally>,
     /// `None` if no message was handled here since they were last taken.
     departures: Mutex<Option<Departed>>,
+    pacing: Pacing,
     sends: Lane<Sends>,
     publishes: Lane<publishes::Publishes>,
     settles: Lane<Settles>,
@@ -63,6 +66,7 @@ impl Traffic {
         let (unshared, sharing) = Default::default();
         Self {
             estimate: estimate_key.map(|key| estimate::Estimate { key, unshared, sharing }),
+            pacing: Pacing::of(backend.kind()),
             backend,
             tally: Arc::default(),
             departures: Mutex::default(),

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 const MAX_UNTRIED: usize = 16_384;
 
 /// How many parked receives, and how many new ones, share a claim.
-const RECEIVES_PER_CLAIM: usize = 64;
+pub(super) const RECEIVES_PER_CLAIM: usize = 64;
 
 #[derive(Debug)]
 pub enum Received {
@@ -60,16 +60,17 @@ impl Room {
     /// The receives for the next claim: the longest parked if it is their time, then the new.
     pub fn next_waiters(&mut self, now: Instant) -> Vec<Waiter> {
         let mut waiters = Vec::new();
-        let mut take = |line: &mut BTreeMap<u64, Waiter>| {
-            let oldest = std::iter::from_fn(|| line.pop_first()).take(RECEIVES_PER_CLAIM);
-            waiters.extend(oldest.map(|(_, waiter)| waiter));
-        };
         if self.retry_at.take_if(|time| *time <= now).is_some() {
-            take(&mut self.parked);
+            waiters.extend(oldest(&mut self.parked));
         }
-        take(&mut self.untried);
+        waiters.extend(oldest(&mut self.untried));
         waiters
     }
+}
+
+/// Takes a claim's worth from the line.
+pub(super) fn oldest(line: &mut BTreeMap<u64, Waiter>) -> impl Iterator<Item = Waiter> {
+    std::iter::from_fn(|| line.pop_first()).take(RECEIVES_PER_CLAIM).map(|(_, waiter)| waiter)
 }
 
 impl Traffic {
@@ -131,7 +132,8 @@ impl Traffic {
         let line = if joins { &mut room.parked } else { &mut room.untried };
         line.insert(ticket, Waiter { ticket, receive, deadline, stop: stop.clone(), reply });
         match room.plan.replace(Arc::new(plan)) {
-            Some(_) => self.polls.bell.notify_one(),
+            Some(_) if self.pacing.is_news(room.untried.len()) => self.polls.bell.notify_one(),
+            Some(_) => {}
             None => drop(tokio::spawn(claims::serve(Arc::clone(self), queue.resource.clone()))),
         }
         Ok(Seat { traffic: self, queue, ticket, repeatable, answer })

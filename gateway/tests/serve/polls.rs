@@ -1,7 +1,7 @@
 //! Long polls, and fairness behind a backlog.
 
 use crate::bad_input::begin_request;
-use crate::harness::{Gateway, bodies, eventually, redrive_to, start};
+use crate::harness::{Gateway, Install, bodies, eventually, redrive_to, start};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
@@ -69,6 +69,41 @@ async fn many_waiters_share_a_burst() {
     let (answers, ()) = tokio::join!(futures::future::join_all(polls), burst);
     let ids = answers.iter().map(|answer| answer["Messages"][0]["MessageId"].as_str().unwrap());
     assert_eq!(ids.collect::<std::collections::HashSet<_>>().len(), 200);
+}
+
+#[tokio::test]
+async fn claims_that_overlap_stop_exactly_at_the_limit_in_flight() {
+    let install = Install::new(
+        "profiles_dir = 'cards'\nqueues = [{ name = 'q', attributes = { VisibilityTimeout = 600 } }]
+         routes = [{ match = '*', backend = 'local', profile = 'small' }]",
+    );
+    let card = include_str!("../../../profiles/cards/sqlite-classic.toml");
+    let card = card.replace("sqlite-classic", "small").replace("120_000", "2000");
+    std::fs::create_dir(install.path("cards")).unwrap();
+    std::fs::write(install.path("cards/small.toml"), card).unwrap();
+    let gateway = install.start().await;
+    send_many(&gateway, None, 2500).await;
+    let request = json!({ "QueueUrl": "q", "MaxNumberOfMessages": 3 });
+    let consume = async |_| {
+        let mut ids = Vec::new();
+        loop {
+            match gateway.try_call("ReceiveMessage", request.clone()).await {
+                Ok(answer) => ids.extend(
+                    answer["Messages"]
+                        .as_array()
+                        .unwrap()
+                        .iter()
+                        .map(|it| it["MessageId"].to_string()),
+                ),
+                Err((_, code)) => return (code == "OverLimit").then_some(ids).unwrap(),
+            }
+        }
+    };
+    let ids = futures::future::join_all((0..48).map(consume)).await.concat();
+    assert_eq!(
+        (ids.len(), ids.iter().collect::<std::collections::HashSet<_>>().len()),
+        (2000, 2000)
+    );
 }
 
 #[tokio::test]

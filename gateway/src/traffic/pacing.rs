@@ -1,0 +1,127 @@
+//! When waiting callers go to the backend. There is no timer, so a lone call waits for nothing.
+
+use qferry_profiles::BackendKind;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+
+pub struct Pacing {
+    /// How many calls of one kind a queue may have at its backend.
+    most_out: usize,
+    /// With this many callers, a call leaves without looking for more.
+    enough: usize,
+    /// How many turns of the scheduler a busy queue gives to further callers.
+    turns: usize,
+    /// No further turn is given after this long, so that a crowded scheduler adds little to a call.
+    longest: Duration,
+    /// Whether the last call was shared.
+    busy: AtomicBool,
+}
+
+impl Pacing {
+    /// A remote call is dear, so each takes everyone. SQLite's threads work beside ours, and stand
+    /// idle if a burst reaches them in one piece.
+    pub fn of(backend: BackendKind) -> Self {
+        let (most_out, enough, turns) = match backend {
+            BackendKind::Sqlite => (4, 10, 4),
+            _ => (1, 64, 16),
+        };
+        Self {
+            most_out,
+            enough,
+            turns,
+            longest: Duration::from_millis(1),
+            busy: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether the task that serves a line should hear that it has grown to this length.
+    pub fn is_news(&self, waiting: usize) -> bool {
+        waiting == 1 || waiting == self.enough
+    }
+
+    /// Lets requests that have already reached the machine run first, and so share the next call.
+    /// With as many calls out as may be, it never returns.
+    pub async fn gather(&self, bell: &Notify, out: usize, waiting: impl Fn() -> usize) {
+        if out >= self.most_out {
+            return std::future::pending().await;
+        }
+        if out > 0 && waiting() == 0 {
+            return;
+        }
+        let enough_came = async {
+            while waiting() < self.enough {
+                bell.notified().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = enough_came => {}
+            () = self.give_turns(&waiting) => {}
+        }
+        if let count @ 1.. = waiting() {
+            self.busy.store(count > 1, Relaxed);
+        }
+    }
+
+    async fn give_turns(&self, waiting: impl Fn() -> usize) {
+        let began = Instant::now();
+        for _ in 0..self.turns {
+            tokio::task::yield_now().await;
+            let has_company = waiting() + usize::from(self.busy.load(Relaxed)) > 1;
+            if !has_company || began.elapsed() >= self.longest {
+                return;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::poll;
+    use std::cell::Cell;
+    use std::pin::pin;
+
+    fn patient(backend: BackendKind) -> Pacing {
+        Pacing { longest: Duration::MAX, ..Pacing::of(backend) }
+    }
+
+    /// The turns that a gathering gives while `waiting` callers wait, unless it goes on for good.
+    async fn turns(pacing: &Pacing, out: usize, waiting: usize) -> Option<usize> {
+        let bell = Notify::new();
+        let mut gathering = pin!(pacing.gather(&bell, out, || waiting));
+        for turns in 0..100 {
+            if poll!(&mut gathering).is_ready() {
+                return Some(turns);
+            }
+        }
+        None
+    }
+
+    #[tokio::test]
+    async fn only_a_busy_queue_lingers_and_only_sqlite_runs_ahead() {
+        let (sqlite, remote) = (patient(BackendKind::Sqlite), patient(BackendKind::Postgres));
+        assert_eq!(turns(&remote, 0, 1).await, Some(1));
+        assert_eq!(turns(&remote, 0, 2).await, Some(16));
+        assert_eq!(turns(&remote, 0, 1).await, Some(16));
+        assert_eq!(turns(&remote, 0, 1).await, Some(1));
+        assert_eq!(turns(&remote, 1, 100).await, None);
+        assert_eq!(turns(&sqlite, 3, 10).await, Some(0));
+        assert_eq!(turns(&sqlite, 4, 10).await, None);
+    }
+
+    #[tokio::test]
+    async fn enough_callers_or_a_slow_turn_end_a_gathering() {
+        let hasty = Pacing { longest: Duration::ZERO, ..Pacing::of(BackendKind::Sqlite) };
+        assert_eq!(turns(&hasty, 0, 2).await, Some(1));
+
+        let (pacing, bell, waiting) = (patient(BackendKind::Sqlite), Notify::new(), Cell::new(2));
+        let mut filling = pin!(pacing.gather(&bell, 0, || waiting.get()));
+        assert!(poll!(&mut filling).is_pending());
+        waiting.set(10);
+        assert!(pacing.is_news(waiting.get()));
+        bell.notify_one();
+        assert!(poll!(&mut filling).is_ready());
+    }
+}
