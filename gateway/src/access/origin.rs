@@ -1,9 +1,12 @@
 //! Where a request really comes from.
 
-use http::HeaderMap;
+use http::header::ORIGIN;
+use http::{HeaderMap, HeaderName};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, SocketAddr};
+
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
@@ -41,8 +44,7 @@ fn last_first<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'
 
 /// Whether a web page made the browser send this. We serve no page here, so any page is foreign.
 pub fn is_from_a_web_page(headers: &HeaderMap) -> bool {
-    headers.contains_key("origin")
-        || headers.get("sec-fetch-site").is_some_and(|site| site != "none")
+    headers.contains_key(ORIGIN) || headers.get(FETCH_SITE).is_some_and(|site| site != "none")
 }
 
 #[cfg(test)]

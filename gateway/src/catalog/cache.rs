@@ -141,8 +141,12 @@ impl Catalog {
             tracing::error!(queue = record.name, %why, "the queue cannot be served");
             Error::new(ErrorKind::Unusable, format!("queue {}: {why}", record.name))
         };
-        let attributes = QueueAttributes::parse(&record.name, &record.attributes)
+        let mut attributes = QueueAttributes::parse(&record.name, &record.attributes)
             .map_err(|error| unusable(&error))?;
+        // One copy is enough, where thousands of queues are cached.
+        if attributes.values == record.attributes {
+            attributes.values = Arc::clone(&record.attributes);
+        }
         let placement =
             record.placements.get(index).ok_or_else(|| unusable(&"it has no placement"))?;
         let hold = record.moving.now.as_ref().filter(|_| index > 0).and_then(|it| it.hold.clone());

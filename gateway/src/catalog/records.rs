@@ -6,6 +6,7 @@ use qferry_contract::{Hold, Micros, seconds};
 use qferry_profiles::Tolerance;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use uuid::Uuid;
 
 /// How long AWS bars a name after a delete, and a queue after a purge.
@@ -25,7 +26,7 @@ pub struct QueueRecord {
     pub placements: Vec<Placement>,
     #[serde(default, skip_serializing_if = "Moving::never")]
     pub moving: Moving,
-    pub attributes: AttributeMap,
+    pub attributes: Arc<AttributeMap>,
     pub dead_letter_queue: Option<String>,
     pub tags: BTreeMap<String, String>,
     pub created_at: Micros,
@@ -49,7 +50,7 @@ impl QueueRecord {
             state: State::Creating,
             placements: vec![placement],
             moving: Moving::default(),
-            attributes: attributes.values.clone(),
+            attributes: Arc::clone(&attributes.values),
             dead_letter_queue: attributes.redrive.as_ref().map(|policy| policy.target.clone()),
             tags: tags.clone(),
             created_at: now,

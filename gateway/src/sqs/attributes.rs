@@ -9,6 +9,7 @@ use qferry_contract::{DedupScope, MAX_DELAY_SECONDS};
 use qferry_profiles::{Card, Demand, QueueType, Tolerance, admit};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 pub type AttributeMap = BTreeMap<String, String>;
 
@@ -52,7 +53,7 @@ const FIFO_DEFAULTS: [(&str, &str); 4] = [
 #[derive(Clone, Debug, Default)]
 pub struct QueueAttributes {
     /// Every attribute as it reads back, defaults included.
-    pub values: AttributeMap,
+    pub values: Arc<AttributeMap>,
     pub fifo: bool,
     pub delay_seconds: u32,
     pub max_message_bytes: u32,
@@ -115,7 +116,9 @@ impl QueueAttributes {
             return Err(Code::InvalidAttributeName.because(message));
         } else if gives_key {
             self.set("SqsManagedSseEnabled", "false")?;
-            self.values.entry("KmsDataKeyReusePeriodSeconds".into()).or_insert("300".into());
+            Arc::make_mut(&mut self.values)
+                .entry("KmsDataKeyReusePeriodSeconds".into())
+                .or_insert("300".into());
         } else if asks_managed {
             self.set("KmsMasterKeyId", "")?;
         }
@@ -187,8 +190,8 @@ impl QueueAttributes {
             _ => return Err(unknown_attribute(name)),
         }
         match given {
-            Some(_) => self.values.insert(name.into(), reads_back),
-            None => self.values.remove(name),
+            Some(_) => Arc::make_mut(&mut self.values).insert(name.into(), reads_back),
+            None => Arc::make_mut(&mut self.values).remove(name),
         };
         Ok(())
     }

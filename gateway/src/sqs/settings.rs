@@ -44,7 +44,7 @@ pub async fn get_queue_attributes(
     let is_named = |name: &str| names.iter().any(|asked| asked == name);
     let is_wanted = |name: &str| is_named(name) || is_named("All");
 
-    let mut attributes = queue.attributes.values.clone();
+    let mut attributes = (*queue.attributes.values).clone();
     let timestamp = |time: Micros| (time / seconds(1)).to_string();
     attributes.insert("QueueArn".into(), call.service.account.arn(&queue.record.name));
     attributes.insert("CreatedTimestamp".into(), timestamp(queue.record.created_at));

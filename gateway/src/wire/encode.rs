@@ -5,13 +5,14 @@ use super::request::Protocol;
 use crate::sqs::error::{ApiError, Code, Result};
 use axum::body::Body;
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use quick_xml::escape::partial_escape;
 use serde::Serialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 const SQS_NAMESPACE: &str = "http://queue.amazonaws.com/doc/2012-11-05/";
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
 
 #[derive(Clone, Copy)]
 pub struct Encoder {
@@ -95,7 +96,7 @@ impl Encoder {
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         let id = self.request_id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).parse();
         if let Ok(id) = id {
-            response.headers_mut().insert("x-amzn-requestid", id);
+            response.headers_mut().insert(REQUEST_ID, id);
         }
         response
     }

@@ -13,14 +13,17 @@ use crate::sqs::error::{Code, Result};
 use crate::sqs::{Call, Service};
 use axum::body::Body;
 use futures::future::Either;
+use http::header::HOST;
 use http::request::Parts;
-use http::{Method, Request, Response};
+use http::{HeaderName, Method, Request, Response};
 use qferry_contract::Clock;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
+
+const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
 
 /// The connection that a request came on.
 #[derive(Clone, Copy)]
@@ -131,8 +134,8 @@ impl Front {
         };
 
         let copy_of = |name| header(&head.headers, name).map(str::to_owned);
-        let host = copy_of("host").unwrap_or_else(|| peer.local.to_string());
-        let (path, trace_header) = (head.uri.path().to_owned(), copy_of("x-amzn-trace-id"));
+        let host = copy_of(HOST).unwrap_or_else(|| peer.local.to_string());
+        let (path, trace_header) = (head.uri.path().to_owned(), copy_of(TRACE_ID));
         // The head holds the buffer that it was read into, which a long poll would keep for nothing.
         drop(head);
         let call = Call {

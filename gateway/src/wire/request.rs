@@ -4,10 +4,12 @@ use super::{flatten, form};
 use crate::sqs::error::{Code, Result};
 use crate::sqs::names::check_queue_name;
 use bytes::Bytes;
-use http::HeaderMap;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
+use http::{HeaderMap, HeaderName};
 use serde::de::DeserializeOwned;
+
+const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -20,7 +22,7 @@ pub enum Protocol {
 impl Protocol {
     pub fn of(headers: &HeaderMap) -> Self {
         let starts = |name, with| header(headers, name).is_some_and(|text| text.starts_with(with));
-        if headers.contains_key("x-amz-target") || starts(CONTENT_TYPE, "application/x-amz-json") {
+        if headers.contains_key(TARGET) || starts(CONTENT_TYPE, "application/x-amz-json") {
             Self::Json
         } else if starts(ACCEPT, "application/json") {
             Self::QueryAcceptingJson
@@ -43,7 +45,7 @@ impl Input {
     /// The action's name, if the request has one, and its parameters.
     pub fn read(protocol: Protocol, head: &Parts, body: Bytes) -> Result<(Option<String>, Self)> {
         if protocol == Protocol::Json {
-            let target = header(&head.headers, "x-amz-target").unwrap_or_default();
+            let target = header(&head.headers, TARGET).unwrap_or_default();
             let action = target.strip_prefix("AmazonSQS.").unwrap_or(target);
             return Ok((Some(action.into()), Self::Json(body)));
         }
