@@ -3,6 +3,7 @@
 use qferry_contract::{Result, Secret};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::net::IpAddr;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +31,18 @@ fn default_pool_size() -> u32 {
 }
 
 impl Settings {
+    /// Whether `url` names a Unix socket or a loopback address.
+    pub fn is_on_this_machine(&self) -> bool {
+        crate::open::options(self.url.expose()).is_ok_and(|options| {
+            let host = options.get_host().trim_matches(['[', ']']);
+            let is_loopback = host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+            is_loopback
+                || host == "localhost"
+                || host.starts_with('/')
+                || options.get_socket().is_some()
+        })
+    }
+
     /// Checks that the database answers, and changes nothing in it.
     pub async fn probe(&self) -> Result<()> {
         for url in std::iter::once(&self.url).chain(&self.listen_url) {

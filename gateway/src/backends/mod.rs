@@ -6,7 +6,7 @@ mod open;
 pub use link::Link;
 pub use open::{probe, probe_folder};
 
-use crate::config::{self, Config, LOCAL_BACKEND};
+use crate::config::{self, Config};
 use qferry_contract::{Error, ErrorKind, Host, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,12 +17,10 @@ impl Backends {
     /// Each gets what `lent` has, with hints and a meter of its own.
     pub fn new(config: &Config, lent: &Host) -> Self {
         let link = |(name, settings): (String, config::Backend)| {
-            let by_default = config.routes.is_empty() && name == LOCAL_BACKEND;
-            let routed = by_default || config.routes.iter().any(|route| route.backend == name);
-            let link = Link::new(&name, routed, settings, lent);
+            let link = Link::new(&name, config.routes_to(&name), settings, lent);
             (name, Arc::new(link))
         };
-        Self(all_settings(config).into_iter().map(link).collect())
+        Self(config.all_backends().into_iter().map(link).collect())
     }
 
     pub fn get(&self, name: &str) -> Result<Arc<Link>> {
@@ -33,11 +31,4 @@ impl Backends {
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Link>> {
         self.0.values()
     }
-}
-
-fn all_settings(config: &Config) -> BTreeMap<String, config::Backend> {
-    let local = config::SqliteBackend { data_dir: config.data_dir().into() };
-    let mut all = config.backends.clone();
-    all.insert(LOCAL_BACKEND.into(), config::Backend::Sqlite(local));
-    all
 }

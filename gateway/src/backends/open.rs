@@ -1,6 +1,5 @@
 //! From a backend's settings to its adapter.
 
-use super::all_settings;
 use crate::config::{self, Config};
 use anyhow::{Context, ensure};
 use qferry_contract::{Backend, Error, ErrorKind, Host, Result};
@@ -25,7 +24,7 @@ pub(super) async fn open(settings: &config::Backend, host: Host) -> Result<Box<d
 
 /// Checks that a backend answers, and names what is amiss in it. It changes nothing.
 pub async fn probe(config: &Config, name: &str) -> anyhow::Result<Vec<String>> {
-    let all = all_settings(config);
+    let all = config.all_backends();
     let settings = all.get(name).with_context(|| format!("no backend is named {name}"))?;
     if let config::Backend::Sqlite(settings) = settings {
         probe_folder(&settings.data_dir)?;

@@ -21,5 +21,10 @@ pub struct Arguments {
 pub fn run(Arguments { file, listen, data_dir }: Arguments) -> anyhow::Result<()> {
     let loaded = config::load(&Sources { listen, data_dir, ..file.sources() })?;
     server::logging::start(loaded.config.log_format);
-    tokio::runtime::Runtime::new()?.block_on(server::run(loaded))
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        runtime.worker_threads(server::threads::count(&loaded.config, cores));
+    }
+    runtime.enable_all().build()?.block_on(server::run(loaded))
 }

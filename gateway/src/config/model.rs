@@ -1,6 +1,6 @@
 //! The configuration once it is loaded: defaults applied, secrets read, paths resolved.
 
-use super::{Backend, DeclaredTopic, Encryption, Metrics, Role, Sns, Traces};
+use super::{Backend, DeclaredTopic, Encryption, Metrics, Role, Sns, SqliteBackend, Traces};
 use ipnet::IpNet;
 pub use qferry_contract::Secret;
 use qferry_profiles::{BackendKind, Tolerance};
@@ -54,6 +54,10 @@ pub struct Config {
     pub trusted_proxies: Vec<IpNet>,
     /// How log lines are written to stderr.
     pub log_format: LogFormat,
+    /// Threads that serve requests. Default: one for each core, less one if a route leads to SQLite
+    /// or to a PostgreSQL on this machine.
+    #[schemars(range(min = 1, max = 1024))]
+    pub worker_threads: Option<u16>,
     /// Serves `listen` over TLS.
     pub tls: Option<Tls>,
     pub limits: Limits,
@@ -97,6 +101,7 @@ impl Default for Config {
             allow_anonymous: false,
             trusted_proxies: Vec::new(),
             log_format: LogFormat::default(),
+            worker_threads: None,
             tls: None,
             limits: Limits::default(),
             metrics: Metrics::default(),
@@ -117,6 +122,20 @@ impl Default for Config {
 impl Config {
     pub fn data_dir(&self) -> &Path {
         self.data_dir.as_deref().unwrap_or(Path::new("qferry-data"))
+    }
+
+    /// The configured ones, and `local`.
+    pub fn all_backends(&self) -> BTreeMap<String, Backend> {
+        let mut all = self.backends.clone();
+        let local = SqliteBackend { data_dir: self.data_dir().into() };
+        all.insert(LOCAL_BACKEND.into(), Backend::Sqlite(local));
+        all
+    }
+
+    /// Whether new queues can be placed on this backend.
+    pub fn routes_to(&self, backend: &str) -> bool {
+        let by_default = self.routes.is_empty() && backend == LOCAL_BACKEND;
+        by_default || self.routes.iter().any(|route| route.backend == backend)
     }
 
     /// The kind of a backend, `local` included.

@@ -6,6 +6,7 @@ mod listener;
 pub mod logging;
 mod routes;
 mod stall;
+pub mod threads;
 mod tls;
 
 use crate::backends::Backends;

@@ -62,12 +62,15 @@ impl Service {
 impl Signer {
     /// Version 1 is over SHA-1, and version 2 over SHA-256.
     pub fn sign(&self, version: u32, text: &str) -> Result<Vec<u8>> {
+        // It can take milliseconds, for which other calls should not wait.
+        tokio::task::block_in_place(|| self.sign_here(version, text))
+    }
+
+    fn sign_here(&self, version: u32, text: &str) -> Result<Vec<u8>> {
         if version == 1 {
             let padding = rsa::Pkcs1v15Sign { hash_len: None, prefix: SHA1_INFO.into() };
             let hashed = digest(&SHA1_FOR_LEGACY_USE_ONLY, text.as_bytes());
-            // It takes milliseconds, for which other calls should not wait.
-            return tokio::task::block_in_place(|| self.for_sha1.sign(padding, hashed.as_ref()))
-                .map_err(failed);
+            return self.for_sha1.sign(padding, hashed.as_ref()).map_err(failed);
         }
         let (mut signature, random) =
             (vec![0; self.for_sha256.public_modulus_len()], aws_lc_rs::rand::SystemRandom::new());
