@@ -13,26 +13,31 @@ from load import Client, bench, pgbench, rate
 from servers import STORES, Server, elasticmq, gateway_on, postgres, rustack
 
 ROUNDS = 3
+# A shared machine's speed drifts by more than some floors' margins.
+FLOOR_ROUNDS = 9
 # The disk is still writing out the backlog, and PostgreSQL vacuums it once.
 SETTLING_SECONDS = 25
 SCALE_SECONDS = 10
 KEY = "credentials = [{ access_key_id = 'bench', secret_access_key = 'bench' }]"
 
 
-def in_turns(ours: Callable[[], float], baseline: Callable[[], float]) -> tuple[float, float]:
+def in_turns(
+    ours: Callable[[], float], baseline: Callable[[], float], turns: int = ROUNDS
+) -> tuple[float, float]:
     """The medians of alternating runs, so that a change in the machine reaches both."""
-    rounds = [(ours(), baseline()) for _ in range(ROUNDS)]
+    rounds = [(ours(), baseline()) for _ in range(turns)]
     return median(pair[0] for pair in rounds), median(pair[1] for pair in rounds)
 
 
 def floors() -> Iterator[Finding]:
+    compare = partial(in_turns, turns=FLOOR_ROUNDS)
     for batch, floor in [(1, 1.5), (10, 0.9)]:
         with gateway_on("postgres") as ours, postgres() as plain:
-            rates = in_turns(partial(rate, ours, batch=batch), partial(pgbench, plain, batch))
+            rates = compare(partial(rate, ours, batch=batch), partial(pgbench, plain, batch))
         yield ratio(f"postgres against pgbench, batch {batch}", *rates, floor)
     for batch, floor in [(1, 0.6), (10, 0.4)]:
         with gateway_on("sqlite") as ours, rustack() as peer:
-            rates = in_turns(partial(rate, ours, batch=batch), partial(rate, peer, batch=batch))
+            rates = compare(partial(rate, ours, batch=batch), partial(rate, peer, batch=batch))
         yield ratio(f"sqlite against rustack, batch {batch}", *rates, floor)
 
 
