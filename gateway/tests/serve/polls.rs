@@ -78,7 +78,8 @@ async fn claims_that_overlap_stop_exactly_at_the_limit_in_flight() {
          routes = [{ match = '*', backend = 'local', profile = 'small' }]",
     );
     let card = include_str!("../../../profiles/cards/sqlite-classic.toml");
-    let card = card.replace("sqlite-classic", "small").replace("120_000", "2000");
+    let card = card.replace("name = \"sqlite", "name = 'small'\nnarrows = \"sqlite");
+    let card = card.replace("120_000", "2000");
     std::fs::create_dir(install.path("cards")).unwrap();
     std::fs::write(install.path("cards/small.toml"), card).unwrap();
     let gateway = install.start().await;
