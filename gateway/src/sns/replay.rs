@@ -12,6 +12,9 @@ use uuid::Uuid;
 
 const STEP: usize = 200;
 
+/// How far a message's time in the archive, by the store's clock, can be from its `Timestamp`.
+const SKEW: Micros = LEASE.as_micros() as Micros;
+
 #[derive(Serialize, Deserialize)]
 struct Progress {
     replay: Uuid,
@@ -83,7 +86,7 @@ pub async fn step(
     let (note, progress) = progress(service, subscription, replay).await?;
     let mut progress = progress.unwrap_or(Progress {
         replay: replay.id,
-        after: (replay.from - 1, Uuid::max()),
+        after: (replay.from - SKEW, Uuid::nil()),
         done: false,
     });
     if progress.done {
@@ -93,10 +96,11 @@ pub async fn step(
     let settled = service.sns.clock.now() - LEASE.as_micros() as Micros;
     let backend = &topic.shared.traffic.backend;
     let mut found = backend.call(true, |to| to.browse(&topic.native, progress.after, STEP)).await?;
-    found.retain(|message| message.sent_at <= replay.until.min(settled));
+    let end = replay.until + SKEW;
+    found.retain(|message| message.sent_at <= end.min(settled));
     match found.last() {
         Some(last) => progress.after = (last.sent_at, last.id),
-        None if replay.until < settled => progress.done = true,
+        None if end < settled => progress.done = true,
         None => return Ok(Step::CaughtUp),
     }
     let copies = copies(service, topic, subscription, replay, found).await?;
@@ -108,6 +112,11 @@ pub async fn step(
         .swap(&subscription.record.outbox.replay_key(), note.as_deref(), &new)
         .await?;
     Ok(Step::Copied)
+}
+
+/// A `Timestamp` shows whole milliseconds, and a replay that ends at it includes the message.
+fn covers(replay: &Replay, published_at: Micros) -> bool {
+    replay.from <= published_at && published_at - published_at % 1000 <= replay.until
 }
 
 /// A copy's id follows from the replay's, so that a repeated step adds nothing.
@@ -129,7 +138,8 @@ async fn copies(
             }
         };
         let mut notice = content.notice.take().unwrap_or_default();
-        if Sieve::of(&content, &notice).passes(subscription) {
+        if covers(replay, notice.published_at) && Sieve::of(&content, &notice).passes(subscription)
+        {
             notice.replayed = true;
             content.notice = Some(notice);
             let (id, sent_at) =

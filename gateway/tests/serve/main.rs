@@ -27,6 +27,7 @@ mod rolling_restart;
 mod sign_in;
 mod sns_access;
 mod sns_client;
+mod sns_replay;
 mod sns_subscribers;
 mod storage;
 mod stub;
