@@ -12,7 +12,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio::time::timeout;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -46,12 +46,17 @@ pub struct Loan<'a> {
 pub async fn connect(options: &PgConnectOptions) -> Result<PgConnection> {
     // sqlx yields 800 times as it hashes a password, and on a busy runtime each is a long wait.
     let (runtime, owned) = (tokio::runtime::Handle::current(), options.clone());
-    let connecting = tokio::task::spawn_blocking(move || {
-        runtime
-            .block_on(async { timeout(CONNECT_TIMEOUT, PgConnection::connect_with(&owned)).await })
-    });
+    let (mut reply, answer) = oneshot::channel();
+    // The timer stays on this side: on that thread it would outlive the runtime, and panic.
+    let connecting = async move {
+        tokio::select! {
+            () = reply.closed() => {}
+            connected = PgConnection::connect_with(&owned) => drop(reply.send(connected)),
+        }
+    };
+    tokio::task::spawn_blocking(move || runtime.block_on(connecting));
     let timed_out = || Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into());
-    let connected = connecting.await.ok().and_then(|in_time| in_time.ok());
+    let connected = timeout(CONNECT_TIMEOUT, answer).await.ok().and_then(|sent| sent.ok());
     connected.unwrap_or_else(timed_out).classify().map_err(|error| {
         let place = format!("{}:{}", options.get_host(), options.get_port());
         Error { message: format!("{error} ({place})"), ..error }
@@ -127,5 +132,34 @@ impl Loan<'_> {
             }
             failed => self.finish(failed),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    #[test]
+    fn stopping_during_a_connect_panics_nowhere() {
+        static PANICKED: AtomicBool = AtomicBool::new(false);
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            PANICKED.fetch_or(std::thread::current().name() == Some("stopping"), SeqCst);
+            report(panic);
+        }));
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = silent.local_addr().unwrap().port();
+        // It is a race, which few rounds lose.
+        for _ in 0..500 {
+            let options = PgConnectOptions::new_without_pgpass().host("127.0.0.1").port(port);
+            let mut builder = tokio::runtime::Builder::new_multi_thread();
+            let runtime = builder.thread_name("stopping").enable_all().build().unwrap();
+            runtime.spawn(async move { connect(&options).await });
+            let (mut accepted, _) = silent.accept().unwrap();
+            std::io::Read::read_exact(&mut accepted, &mut [0]).unwrap();
+            drop(runtime);
+        }
+        assert!(!PANICKED.load(SeqCst));
     }
 }
