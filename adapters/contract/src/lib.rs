@@ -12,6 +12,7 @@ mod handover;
 mod host;
 mod inventory;
 pub mod lease;
+pub mod linger;
 pub mod memory;
 mod message;
 mod meter;

@@ -5,6 +5,7 @@
 
 use crate::database::Database;
 use parking_lot::Mutex;
+use qferry_contract::linger::Linger;
 use qferry_contract::{Error, ErrorKind, Result};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use tokio::sync::oneshot;
 /// A call of this weight is worth a statement of its own, and would hold up the others.
 const HEAVY: usize = 32;
 const MOST_WEIGHT: usize = 512;
+const TURNS: usize = 16;
 
 /// The gateway has given up on the callers by then.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -38,6 +40,7 @@ pub struct Together<C: Shared> {
     database: Arc<Database>,
     /// `None` while no statement is out. The gateway has one call of a kind out for each queue.
     waiting: Mutex<Option<Waiting<C>>>,
+    linger: Linger,
 }
 
 fn unanswered() -> Error {
@@ -46,7 +49,8 @@ fn unanswered() -> Error {
 
 impl<C: Shared> Together<C> {
     pub fn on(database: &Arc<Database>) -> Arc<Self> {
-        Arc::new(Self { database: Arc::clone(database), waiting: Mutex::new(None) })
+        let (database, linger) = (Arc::clone(database), Linger::up_to(TURNS));
+        Arc::new(Self { database, waiting: Mutex::new(None), linger })
     }
 
     pub async fn call(self: &Arc<Self>, call: C) -> Result<C::Outcome> {
@@ -65,7 +69,10 @@ impl<C: Shared> Together<C> {
     }
 
     async fn work(self: Arc<Self>) {
-        while let Some(batch) = self.next_batch() {
+        loop {
+            self.linger.for_company(|| self.waiting.lock().as_ref().map_or(0, VecDeque::len)).await;
+            let Some(batch) = self.next_batch() else { return };
+            self.linger.leaving_with(batch.len());
             let (calls, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let outcomes = tokio::time::timeout(PATIENCE, C::run(&self.database, &calls)).await;
             let mut outcomes = outcomes.unwrap_or_else(|_| Err(unanswered())).map(Vec::into_iter);
@@ -89,5 +96,41 @@ impl<C: Shared> Together<C> {
         let count = waiting.iter().take_while(fits).count();
         *slot = Some(waiting.split_off(count));
         Some(waiting)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use sqlx::postgres::PgConnectOptions;
+
+    /// Its outcome is the number of calls in its statement.
+    struct Counted;
+
+    impl Shared for Counted {
+        type Outcome = usize;
+
+        fn weight(&self) -> usize {
+            1
+        }
+
+        async fn run(_: &Database, calls: &[Self]) -> Result<Vec<usize>> {
+            Ok(vec![calls.len(); calls.len()])
+        }
+    }
+
+    /// A worker runs the task that was spawned last before those that were ready earlier.
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn the_first_caller_does_not_leave_without_those_that_are_ready() {
+        let database = Arc::new(Database::new(PgConnectOptions::new_without_pgpass(), "unused", 1));
+        let together = Together::on(&database);
+        let burst = tokio::spawn(async move {
+            let call = |_| {
+                let together = Arc::clone(&together);
+                async move { together.call(Counted).await.unwrap() }
+            };
+            (0..5).map(call).collect::<tokio::task::JoinSet<_>>().join_all().await
+        });
+        assert_eq!(burst.await.unwrap(), [5; 5]);
     }
 }

@@ -1,5 +1,6 @@
 //! The contract, on the writer thread.
 
+use crate::lobby::Lobby;
 use crate::reserve::Reserve;
 use crate::tables::Transaction;
 use crate::writer::Writer;
@@ -21,6 +22,7 @@ use uuid::Uuid;
 pub struct Sqlite {
     reader: Arc<Mutex<Connection>>,
     writer: Writer,
+    lobby: Arc<Lobby>,
     clock: Arc<dyn Clock>,
     store_id: String,
     expiries: Expiries,
@@ -37,7 +39,8 @@ impl Sqlite {
         let reader = Arc::new(Mutex::new(open::connect(&file)?));
         let writer =
             Writer::start(connection, &file, Reserve::in_folder(folder), Arc::clone(&clock))?;
-        Ok(Self { reader, writer, clock, store_id, expiries: Expiries::default(), _lock: lock })
+        let (lobby, expiries) = (Lobby::new(), Expiries::default());
+        Ok(Self { reader, writer, lobby, clock, store_id, expiries, _lock: lock })
     }
 
     /// A copy of the queue for the writer, unless it lives in another folder.
@@ -81,6 +84,7 @@ impl Backend for Sqlite {
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
         let (queue, messages) = (self.own(queue)?, messages.to_vec());
         let bytes = Some(messages.iter().map(|message| message.envelope.len() as u64).sum());
+        self.lobby.pass(messages.len()).await;
         self.writer.write(bytes, move |tx| block_on(qferry_sql::send(tx, &queue, &messages))).await
     }
 
@@ -92,11 +96,13 @@ impl Backend for Sqlite {
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (queue, claim) = (self.own(queue)?, claim.clone());
+        self.lobby.pass(claim.wanted()).await;
         self.writer.write(None, move |tx| block_on(qferry_sql::claim(tx, &queue, &claim))).await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
         let (queue, all) = (self.own(queue)?, settlements.to_vec());
+        self.lobby.pass(all.len()).await;
         self.writer.write(None, move |tx| block_on(qferry_sql::settle(tx, &queue, &all))).await
     }
 

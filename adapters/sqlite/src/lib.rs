@@ -6,6 +6,7 @@ mod backend;
 mod envelopes;
 mod error;
 mod folder;
+mod lobby;
 mod open;
 mod queues;
 mod reserve;

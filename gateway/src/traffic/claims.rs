@@ -82,13 +82,8 @@ pub(super) async fn serve(traffic: Arc<Traffic>, resource: String) {
     let untried = || polls.room.lock().untried.len();
     let mut out = FuturesUnordered::new();
     loop {
-        let count = out.len();
-        tokio::select! {
-            biased;
-            Some(()) = out.next() => continue,
-            () = pacing.gather(&polls.bell, count, untried) => {}
-        }
-        match if count == 0 { traffic.next_step() } else { traffic.step_ahead() } {
+        pacing.until_next_call(&mut out, &polls.bell, untried).await;
+        match if out.is_empty() { traffic.next_step() } else { traffic.step_ahead() } {
             Next::Claim(plan, pace, waiters) => out.push(traffic.serve_once(plan, pace, waiters)),
             Next::Sleep(None) => tokio::select! {
                 biased;

@@ -97,12 +97,7 @@ impl<O: Operation> Lane<O> {
         let waiting = || lane.waiting.lock().as_ref().map_or(0, VecDeque::len);
         let mut out = FuturesUnordered::new();
         loop {
-            let count = out.len();
-            tokio::select! {
-                biased;
-                Some(()) = out.next() => continue,
-                () = pacing.gather(&lane.bell, count, waiting) => {}
-            }
+            pacing.until_next_call(&mut out, &lane.bell, waiting).await;
             match lane.next_batch(out.is_empty()) {
                 Some(batch) => out.push(lane.call_with(&traffic, batch)),
                 None if out.is_empty() => return,

@@ -1,8 +1,9 @@
-//! When waiting callers go to the backend. There is no timer, so a lone call waits for nothing.
+//! When a queue's waiting callers go to the backend.
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use qferry_contract::linger::Linger;
 use qferry_profiles::BackendKind;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 
 pub struct Pacing {
@@ -10,12 +11,7 @@ pub struct Pacing {
     most_out: usize,
     /// With this many callers, a call leaves without looking for more.
     enough: usize,
-    /// How many turns of the scheduler a busy queue gives to further callers.
-    turns: usize,
-    /// No further turn is given after this long, so that a crowded scheduler adds little to a call.
-    longest: Duration,
-    /// Whether the last call was shared.
-    busy: AtomicBool,
+    linger: Linger,
 }
 
 impl Pacing {
@@ -26,13 +22,7 @@ impl Pacing {
             BackendKind::Sqlite => (4, 10, 4),
             _ => (1, 64, 16),
         };
-        Self {
-            most_out,
-            enough,
-            turns,
-            longest: Duration::from_millis(1),
-            busy: AtomicBool::new(false),
-        }
+        Self { most_out, enough, linger: Linger::up_to(turns) }
     }
 
     /// Whether the task that serves a line should hear that it has grown to this length.
@@ -40,9 +30,25 @@ impl Pacing {
         waiting == 1 || waiting == self.enough
     }
 
-    /// Lets requests that have already reached the machine run first, and so share the next call.
+    /// Drives the calls that are `out`, until it is time to look for another.
+    pub async fn until_next_call(
+        &self,
+        out: &mut FuturesUnordered<impl Future<Output = ()>>,
+        bell: &Notify,
+        waiting: impl Fn() -> usize,
+    ) {
+        loop {
+            let count = out.len();
+            tokio::select! {
+                biased;
+                Some(()) = out.next() => {}
+                () = self.gather(bell, count, &waiting) => return,
+            }
+        }
+    }
+
     /// With as many calls out as may be, it never returns.
-    pub async fn gather(&self, bell: &Notify, out: usize, waiting: impl Fn() -> usize) {
+    async fn gather(&self, bell: &Notify, out: usize, waiting: impl Fn() -> usize) {
         if out >= self.most_out {
             return std::future::pending().await;
         }
@@ -57,22 +63,9 @@ impl Pacing {
         tokio::select! {
             biased;
             () = enough_came => {}
-            () = self.give_turns(&waiting) => {}
+            () = self.linger.for_company(&waiting) => {}
         }
-        if let count @ 1.. = waiting() {
-            self.busy.store(count > 1, Relaxed);
-        }
-    }
-
-    async fn give_turns(&self, waiting: impl Fn() -> usize) {
-        let began = Instant::now();
-        for _ in 0..self.turns {
-            tokio::task::yield_now().await;
-            let has_company = waiting() + usize::from(self.busy.load(Relaxed)) > 1;
-            if !has_company || began.elapsed() >= self.longest {
-                return;
-            }
-        }
+        self.linger.leaving_with(waiting());
     }
 }
 
@@ -82,9 +75,16 @@ mod tests {
     use futures::poll;
     use std::cell::Cell;
     use std::pin::pin;
+    use std::time::Duration;
+
+    fn lingering(backend: BackendKind, longest: Duration) -> Pacing {
+        let mut pacing = Pacing::of(backend);
+        pacing.linger.longest = longest;
+        pacing
+    }
 
     fn patient(backend: BackendKind) -> Pacing {
-        Pacing { longest: Duration::MAX, ..Pacing::of(backend) }
+        lingering(backend, Duration::MAX)
     }
 
     /// The turns that a gathering gives while `waiting` callers wait, unless it goes on for good.
@@ -113,7 +113,7 @@ mod tests {
 
     #[tokio::test]
     async fn enough_callers_or_a_slow_turn_end_a_gathering() {
-        let hasty = Pacing { longest: Duration::ZERO, ..Pacing::of(BackendKind::Sqlite) };
+        let hasty = lingering(BackendKind::Sqlite, Duration::ZERO);
         assert_eq!(turns(&hasty, 0, 2).await, Some(1));
 
         let (pacing, bell, waiting) = (patient(BackendKind::Sqlite), Notify::new(), Cell::new(2));
