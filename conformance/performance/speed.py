@@ -18,6 +18,8 @@ FLOOR_ROUNDS = 9
 # The disk is still writing out the backlog, and PostgreSQL vacuums it once.
 SETTLING_SECONDS = 25
 SCALE_SECONDS = 10
+# Long enough to reach each of 10,000 queues, whose first use reads its record and counts it.
+LAP_SECONDS = 10
 KEY = "credentials = [{ access_key_id = 'bench', secret_access_key = 'bench' }]"
 
 
@@ -66,9 +68,9 @@ def extras() -> Iterator[Finding]:
         yield ratio("sqlite, signatures checked against ignored, batch 1", *rates)
 
 
-def backlog_with_polled_counts(server: Server) -> tuple[float, float]:
-    """The rate, and the time of a count, while an autoscaler asks for one each second."""
-    client, times = Client(server), []
+def backlog_with_polled_counts(count_times: list[float], server: Server) -> float:
+    """The rate while an autoscaler asks for a count each second."""
+    client = Client(server)
     with ThreadPoolExecutor() as pool:
         timing = {"warmup": SETTLING_SECONDS, "seconds": SCALE_SECONDS}
         running = pool.submit(rate, server, scenario="backlog", **timing)
@@ -79,8 +81,8 @@ def backlog_with_polled_counts(server: Server) -> tuple[float, float]:
                     began = time.perf_counter()
                     answer = client.call("GetQueueAttributes", QueueUrl=url, AttributeNames=["All"])
                     if int(answer["Attributes"]["ApproximateNumberOfMessages"]) > 999_000:
-                        times.append(1000 * (time.perf_counter() - began))
-        return running.result(), median(times)
+                        count_times.append(1000 * (time.perf_counter() - began))
+        return running.result()
 
 
 def empty_rate(store: str, kind: str) -> float:
@@ -88,27 +90,39 @@ def empty_rate(store: str, kind: str) -> float:
         return rate(server, queue_type=kind, seconds=SCALE_SECONDS // 2)
 
 
-def scale() -> Iterator[Finding]:
+def against_empty(
+    store: str, kind: str, label: str, load: Callable[[Server], float], peaks: list[float]
+) -> Finding:
     """Each loaded run stands between two on an empty gateway, since the machine's speed drifts."""
+    before, runs = empty_rate(store, kind), []
+    for _ in range(ROUNDS):
+        with gateway_on(store) as server:
+            loaded = load(server)
+            peaks.append(server.peak_mib())
+        after = empty_rate(store, kind)
+        runs.append(ratio(f"{store}, {label}", loaded, mean([before, after]), 0.8))
+        before = after
+    runs.sort(key=lambda run: run.value)
+    middle = runs[ROUNDS // 2]
+    middle.detail += f"; runs from {runs[0].value:.2f} to {runs[-1].value:.2f}"
+    return middle
+
+
+def scale() -> Iterator[Finding]:
     scenarios = [
-        ("groups", "fifo", "100,000 FIFO groups"),
-        ("blocked", "fifo", "behind a blocked group of 100,000"),
-        ("queues", "classic", "among 10,000 queues"),
-        ("spread", "classic", "spread evenly over 10,000 queues"),
+        ("groups", "fifo", 5, "100,000 FIFO groups"),
+        ("blocked", "fifo", 5, "behind a blocked group of 100,000"),
+        ("queues", "classic", 5, "among 10,000 queues"),
+        ("spread", "classic", LAP_SECONDS, "spread evenly over 10,000 queues"),
     ]
     for store in STORES:
-        before = empty_rate(store, "classic")
-        with gateway_on(store) as server:
-            loaded, count_ms = backlog_with_polled_counts(server)
-            peak = server.peak_mib()
-        empty = mean([before, empty_rate(store, "classic")])
-        yield ratio(f"{store}, 1,000,000 waiting", loaded, empty, 0.8)
-        yield Finding(f"{store}, counting them under load", count_ms, " ms", "median")
-        for scenario, kind, label in scenarios:
-            before = empty_rate(store, kind)
-            with gateway_on(store) as server:
-                flags = {"queue_type": kind, "scenario": scenario, "seconds": SCALE_SECONDS}
-                loaded = rate(server, warmup=5, **flags)
-                peak = max(peak, server.peak_mib())
-            yield ratio(f"{store}, {label}", loaded, mean([before, empty_rate(store, kind)]), 0.8)
-        yield Finding(f"{store}, the gateway's peak memory", peak, " MiB", at_most=100)
+        peaks: list[float] = []
+        count_times: list[float] = []
+        backlog = partial(backlog_with_polled_counts, count_times)
+        yield against_empty(store, "classic", "1,000,000 waiting", backlog, peaks)
+        yield Finding(f"{store}, counting them under load", median(count_times), " ms", "median")
+        for scenario, kind, warmup, label in scenarios:
+            timed = partial(rate, warmup=warmup, seconds=SCALE_SECONDS)
+            load = partial(timed, queue_type=kind, scenario=scenario)
+            yield against_empty(store, kind, label, load, peaks)
+        yield Finding(f"{store}, the gateway's peak memory", max(peaks), " MiB", at_most=100)
