@@ -84,7 +84,7 @@ impl Backend for Sqlite {
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
         let (queue, messages) = (self.own(queue)?, messages.to_vec());
         let bytes = Some(messages.iter().map(|message| message.envelope.len() as u64).sum());
-        self.lobby.pass(messages.len()).await;
+        self.lobby.pass(&queue.resource, messages.len()).await;
         self.writer.write(bytes, move |tx| block_on(qferry_sql::send(tx, &queue, &messages))).await
     }
 
@@ -96,13 +96,13 @@ impl Backend for Sqlite {
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (queue, claim) = (self.own(queue)?, claim.clone());
-        self.lobby.pass(claim.wanted()).await;
+        self.lobby.pass(&queue.resource, claim.wanted()).await;
         self.writer.write(None, move |tx| block_on(qferry_sql::claim(tx, &queue, &claim))).await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
         let (queue, all) = (self.own(queue)?, settlements.to_vec());
-        self.lobby.pass(all.len()).await;
+        self.lobby.pass(&queue.resource, all.len()).await;
         self.writer.write(None, move |tx| block_on(qferry_sql::settle(tx, &queue, &all))).await
     }
 

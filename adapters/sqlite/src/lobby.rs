@@ -3,6 +3,7 @@
 //! The gateway coalesces the calls on one queue. Without this, a load that is spread over many
 //! queues would wake the writer for each message, and its commits would be small.
 
+use parking_lot::Mutex;
 use qferry_contract::linger::Linger;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -13,6 +14,7 @@ const ENOUGH: usize = 16;
 const TURNS: usize = 8;
 
 pub struct Lobby {
+    last_resource: Mutex<String>,
     waiting: AtomicUsize,
     door: Notify,
     linger: Linger,
@@ -20,12 +22,12 @@ pub struct Lobby {
 
 impl Lobby {
     pub fn new() -> Arc<Self> {
-        let linger = Linger::up_to(TURNS);
-        Arc::new(Self { waiting: AtomicUsize::new(0), door: Notify::new(), linger })
+        let (last_resource, waiting, door) = Default::default();
+        Arc::new(Self { last_resource, waiting, door, linger: Linger::up_to(TURNS) })
     }
 
-    pub async fn pass(self: &Arc<Self>, messages: usize) {
-        if messages > 1 {
+    pub async fn pass(self: &Arc<Self>, resource: &str, messages: usize) {
+        if messages > 1 || self.comes_again(resource) {
             return;
         }
         // Made before the call is counted, so that the opening which counts it also reaches it.
@@ -37,6 +39,14 @@ impl Lobby {
             _ => {}
         }
         opened.await;
+    }
+
+    /// A load on one queue has lingered in the gateway already.
+    fn comes_again(&self, resource: &str) -> bool {
+        let mut last = self.last_resource.lock();
+        let again = *last == resource;
+        resource.clone_into(&mut last);
+        again
     }
 
     async fn open_soon(self: Arc<Self>) {
@@ -61,17 +71,18 @@ mod tests {
     #[tokio::test]
     async fn a_batch_passes_at_once_and_single_calls_when_there_are_enough() {
         let lobby = Lobby::new();
-        assert!(lobby.pass(2).now_or_never().is_some());
-        let mut early = pin!(join_all((1..ENOUGH).map(|_| lobby.pass(1))));
+        assert!(lobby.pass("a", 2).now_or_never().is_some());
+        let mut early = pin!(join_all((1..ENOUGH).map(|n| lobby.pass(["a", "b"][n % 2], 1))));
         assert!(poll!(&mut early).is_pending());
-        assert!(lobby.pass(1).now_or_never().is_some());
+        assert!(lobby.pass("c", 1).now_or_never().is_some());
         assert!(poll!(&mut early).is_ready());
     }
 
     #[tokio::test]
-    async fn the_door_opens_for_a_few_even_if_the_first_has_gone() {
+    async fn the_same_queue_passes_at_once_and_another_even_if_the_first_caller_has_gone() {
         let lobby = Lobby::new();
-        assert!(lobby.pass(1).now_or_never().is_none());
-        tokio::time::timeout(Duration::from_secs(60), lobby.pass(1)).await.unwrap();
+        assert!(lobby.pass("a", 1).now_or_never().is_none());
+        assert!(lobby.pass("a", 1).now_or_never().is_some());
+        tokio::time::timeout(Duration::from_secs(60), lobby.pass("b", 1)).await.unwrap();
     }
 }
