@@ -1,5 +1,6 @@
 //! The contract, on a PostgreSQL schema.
 
+use crate::bookmarks::Bookmarks;
 use crate::database::Database;
 use crate::shortcuts::{self, On, Slot};
 use crate::together::Together;
@@ -25,6 +26,7 @@ pub struct Postgres {
     ingests: Arc<Together<On<Ingested>>>,
     claims: Arc<Together<On<Slot>>>,
     deletes: Arc<Together<On<Proof>>>,
+    bookmarks: Bookmarks,
     wakeups: Arc<Wakeups>,
     sweep_unfinished: AtomicBool,
     expiries: Expiries,
@@ -70,6 +72,7 @@ impl Postgres {
             deletes: Together::on(&database),
             database,
             notifies: |_| true,
+            bookmarks: Bookmarks::default(),
             wakeups,
             sweep_unfinished: AtomicBool::new(false),
             expiries: Expiries::default(),
@@ -117,11 +120,12 @@ impl Backend for Postgres {
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        if queue.fifo.is_none()
-            && !claim.uncounted
-            && let Some(claimed) = self.claims.call(On::claiming(queue, claim)).await?
-        {
-            return Ok(claimed);
+        if queue.fifo.is_none() && !claim.uncounted {
+            let start = self.bookmarks.take(&queue.resource);
+            if let Some(taken) = self.claims.call(On::claiming(queue, claim, start.at)).await? {
+                taken.reached.inspect(|place| self.bookmarks.put(&queue.resource, &start, *place));
+                return Ok(taken.claimed);
+            }
         }
         let claimed = transact!(self, qferry_sql::claim, queue, claim)?;
         let target = claim.redrive.as_ref().and_then(|redrive| redrive.local_target.as_ref());

@@ -3,6 +3,7 @@
 //! This crate is internal to qferry. Its API may change in any release; the schema is versioned.
 
 mod backend;
+mod bookmarks;
 mod database;
 mod error;
 mod open;

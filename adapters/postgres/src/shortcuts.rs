@@ -1,5 +1,6 @@
 //! One round trip for the plain case: messages with no group. The functions are in the migrations.
 
+use crate::bookmarks::{Bookmark, FROM_THE_START};
 use crate::database::Database;
 use crate::error::Classify;
 use crate::open::quote;
@@ -23,12 +24,14 @@ pub struct On<T> {
     entries: Vec<T>,
     /// Of a claim: when a message is due for its dead-letter queue.
     max_receives: i64,
+    /// Of a claim: it passes over what was due before this.
+    start: Micros,
 }
 
 impl<T> On<T> {
     pub fn queue(queue: &Queue, entries: Vec<T>) -> Self {
         let (resource, epoch) = (queue.resource.clone(), queue.epoch.into());
-        Self { resource, epoch, entries, max_receives: i64::MAX }
+        Self { resource, epoch, entries, max_receives: i64::MAX, start: FROM_THE_START }
     }
 }
 
@@ -172,39 +175,47 @@ pub struct Slot {
     hide_for: Micros,
 }
 
+pub struct Taken {
+    pub claimed: Claimed,
+    /// Where it stopped, if it found all that it wanted.
+    pub reached: Option<Bookmark>,
+}
+
 impl On<Slot> {
-    pub fn claiming(queue: &Queue, claim: &Claim) -> Self {
+    pub fn claiming(queue: &Queue, claim: &Claim, start: Micros) -> Self {
         let slots = claim.receives.iter().enumerate().flat_map(|(receive, asked)| {
             let hide_for = seconds(asked.visibility_seconds);
             (0..asked.max_messages).map(move |_| Slot { receive, hide_for })
         });
         let max_receives = claim.redrive.as_ref().map_or(i64::MAX, |it| it.max_receives.into());
-        Self { max_receives, ..Self::queue(queue, slots.collect()) }
+        Self { max_receives, start, ..Self::queue(queue, slots.collect()) }
     }
 
-    fn nothing_yet(&self) -> Claimed {
+    fn nothing_yet(&self) -> Taken {
         let receives = self.entries.last().map_or(0, |slot| slot.receive + 1);
-        Claimed { deliveries: vec![Vec::new(); receives], ..Claimed::default() }
+        let claimed = Claimed { deliveries: vec![Vec::new(); receives], ..Claimed::default() };
+        Taken { claimed, reached: None }
     }
 }
 
 impl Shared for On<Slot> {
     /// `None` if only the engine can say: the queue is fenced, or what is ready is not plain.
-    type Outcome = Option<Claimed>;
+    type Outcome = Option<Taken>;
 
     fn weight(&self) -> usize {
         self.entries.len()
     }
 
-    async fn run(database: &Database, calls: &[Self]) -> Result<Vec<Option<Claimed>>> {
+    async fn run(database: &Database, calls: &[Self]) -> Result<Vec<Option<Taken>>> {
         let (slots, counts) = (entries(calls), counts(calls));
         let skips = counts.iter().scan(0, |sum, count| Some(std::mem::replace(sum, *sum + count)));
-        let query = on_queues(database, "claim_all($1, $2, $3, $4, $5, $6, $7)", calls)
+        let query = on_queues(database, "claim_from($1, $2, $3, $4, $5, $6, $7, $8)", calls)
             .bind(&counts)
             .bind(skips.collect::<Vec<i64>>())
             .bind(column(calls, |call| call.max_receives))
             .bind(column(&slots, |(_, slot)| slot.hide_for))
-            .bind(Claim::BYTE_BUDGET as i64 / calls.len().max(1) as i64);
+            .bind(Claim::BYTE_BUDGET as i64 / calls.len().max(1) as i64)
+            .bind(column(calls, |call| call.start));
         let mut outcomes = column(calls, |call| Some(call.nothing_yet()));
         for row in run(database, query).await? {
             read_row(&row, &slots, &mut outcomes).classify()?;
@@ -216,15 +227,19 @@ impl Shared for On<Slot> {
 fn read_row(
     row: &PgRow,
     slots: &[(i64, &Slot)],
-    outcomes: &mut [Option<Claimed>],
+    outcomes: &mut [Option<Taken>],
 ) -> sqlx::Result<()> {
     let number: i64 = row.try_get(0)?;
     let slot = usize::try_from(number - 1).ok().and_then(|index| slots.get(index));
     let owner = slot.map_or(-number, |(owner, _)| *owner);
     let Some(outcome) = outcomes.get_mut((owner - 1) as usize) else { return Ok(()) };
-    let Some(claimed) = outcome else { return Ok(()) };
+    let Some(Taken { claimed, reached }) = outcome else { return Ok(()) };
     if let Some(hand) = slot.and_then(|(_, slot)| claimed.deliveries.get_mut(slot.receive)) {
         hand.push(read_delivery(row)?);
+        let is_last = slots.get(number as usize).is_none_or(|(next, _)| *next != owner);
+        if is_last {
+            *reached = Some(Bookmark { due_at: row.try_get(8)?, now: row.try_get(3)? });
+        }
         return Ok(());
     }
     let (due_in, generation): (Option<Micros>, Option<i64>) = (row.try_get(1)?, row.try_get(3)?);

@@ -3,6 +3,7 @@
 
 mod cosmos;
 mod model;
+mod postgres;
 mod rig;
 mod rules;
 mod script;

@@ -49,7 +49,10 @@ impl Rig {
     }
 
     pub async fn postgres() -> Self {
-        let server = qferry_servers::Postgres::start().unwrap();
+        Self::on_postgres(qferry_servers::Postgres::start().unwrap()).await
+    }
+
+    pub async fn on_postgres(server: qferry_servers::Postgres) -> Self {
         let url = qferry_contract::Secret::new(&server.url);
         let settings = Settings { url, listen_url: None, schema: "q".into(), max_connections: 4 };
         let store = qferry_postgres::Postgres::open(&settings, Uuid::nil(), Arc::new(NobodyWaits));

@@ -1,0 +1,68 @@
+//! What is particular to the PostgreSQL store.
+
+use crate::rig::{Rig, bodies};
+use qferry_contract::{Ingested, Message, Queue, seconds};
+use sqlx::{Connection, Executor, PgConnection};
+use uuid::Uuid;
+
+/// Adds a message that was due before all the others.
+async fn straggle(rig: &Rig, queue: &Queue, body: &'static str) {
+    let due = rig.now - seconds(100);
+    let message = Message::new(Uuid::new_v4(), body.into(), None, due);
+    rig.store.ingest(queue, &[Ingested { message, not_before: Some(due) }]).await.unwrap();
+}
+
+async fn one_by_one(rig: &mut Rig, queue: &Queue, count: usize) -> String {
+    let mut all = Vec::new();
+    for _ in 0..count {
+        all.extend(rig.receive(queue, 1).await);
+    }
+    bodies(&all)
+}
+
+#[tokio::test]
+async fn a_message_behind_the_bookmark_waits_a_second_at_most_and_never_for_nothing() {
+    let mut rig = Rig::postgres().await;
+    let queue = rig.queue(None).await;
+    rig.send(&queue, "1 2 3 4 5 6 7").await;
+    assert_eq!(one_by_one(&mut rig, &queue, 2).await, "1 2");
+    straggle(&rig, &queue, "a").await;
+    assert_eq!(one_by_one(&mut rig, &queue, 1).await, "a", "no backlog, no bookmark");
+
+    rig.advance(seconds(2)).await;
+    assert_eq!(one_by_one(&mut rig, &queue, 2).await, "3 4");
+    straggle(&rig, &queue, "b").await;
+    assert_eq!(one_by_one(&mut rig, &queue, 1).await, "5");
+    rig.advance(seconds(1)).await;
+    assert_eq!(one_by_one(&mut rig, &queue, 3).await, "6 b 7");
+
+    straggle(&rig, &queue, "c").await;
+    assert_eq!(one_by_one(&mut rig, &queue, 2).await, "c");
+}
+
+#[tokio::test]
+async fn a_schema_of_version_3_opens_with_its_messages_and_still_serves_its_release() {
+    let server = qferry_servers::Postgres::start().unwrap();
+    let mut old = PgConnection::connect(&server.url).await.unwrap();
+    let released = concat!(
+        "CREATE SCHEMA q; SET search_path = q;",
+        include_str!("../../../adapters/postgres/migrations/1.sql"),
+        include_str!("../../../adapters/postgres/migrations/2.sql"),
+        include_str!("../../../adapters/postgres/migrations/3.sql"),
+        "CREATE TABLE migrations AS SELECT generate_series(1, 3) AS version;
+         INSERT INTO owner VALUES ('00000000-0000-0000-0000-000000000000');
+         INSERT INTO queues VALUES ('kept', 1, 1, DEFAULT, 2000000000, 0);
+         SELECT send_all('{kept}', '{1}', '{2}', '{1,1}', ARRAY[gen_random_uuid(), gen_random_uuid()],
+                         '{0,1}', '{0,1}', '{one,two}');
+         UPDATE messages SET visible_at = visible_at - (SELECT min(visible_at) FROM messages)"
+    );
+    old.execute(released).await.unwrap();
+
+    let mut rig = Rig::on_postgres(server).await;
+    let claim =
+        "SELECT envelope FROM claim_all('{kept}', '{1}', '{1}', '{0}', '{9}', '{9999}', 99)";
+    let by_old: Vec<u8> = sqlx::query_scalar(claim).fetch_one(&mut old).await.unwrap();
+    assert_eq!(by_old, b"one");
+    let queue = Queue { resource: "kept".into(), epoch: 1, ..Queue::default() };
+    assert_eq!(bodies(&rig.receive(&queue, 10).await), "two");
+}
