@@ -18,16 +18,20 @@ impl Linger {
         Self { turns, longest: Duration::from_millis(1), busy: AtomicBool::new(false) }
     }
 
-    /// Gives one turn, and more while `waiting` callers or the last call show that others are about.
+    /// Gives one turn, and more while there is company.
     pub async fn for_company(&self, waiting: impl Fn() -> usize) {
         let began = Instant::now();
         for _ in 0..self.turns {
             tokio::task::yield_now().await;
-            let has_company = waiting() + usize::from(self.busy.load(Relaxed)) > 1;
-            if !has_company || began.elapsed() >= self.longest {
+            if !self.has_company(waiting()) || began.elapsed() >= self.longest {
                 return;
             }
         }
+    }
+
+    /// Whether the `waiting` callers or the last call show that others are about.
+    pub fn has_company(&self, waiting: usize) -> bool {
+        waiting + usize::from(self.busy.load(Relaxed)) > 1
     }
 
     pub fn leaving_with(&self, callers: usize) {

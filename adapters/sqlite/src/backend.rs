@@ -1,9 +1,8 @@
 //! The contract, on the writer thread.
 
-use crate::lobby::Lobby;
 use crate::reserve::Reserve;
 use crate::tables::Transaction;
-use crate::writer::Writer;
+use crate::writer::{Haste, Writer};
 use crate::{FolderLock, envelopes, open, queues, sweep};
 use async_trait::async_trait;
 use futures::executor::block_on;
@@ -22,7 +21,7 @@ use uuid::Uuid;
 pub struct Sqlite {
     reader: Arc<Mutex<Connection>>,
     writer: Writer,
-    lobby: Arc<Lobby>,
+    last_resource: Mutex<String>,
     clock: Arc<dyn Clock>,
     store_id: String,
     expiries: Expiries,
@@ -39,8 +38,8 @@ impl Sqlite {
         let reader = Arc::new(Mutex::new(open::connect(&file)?));
         let writer =
             Writer::start(connection, &file, Reserve::in_folder(folder), Arc::clone(&clock))?;
-        let (lobby, expiries) = (Lobby::new(), Expiries::default());
-        Ok(Self { reader, writer, lobby, clock, store_id, expiries, _lock: lock })
+        let (last_resource, expiries) = Default::default();
+        Ok(Self { reader, writer, last_resource, clock, store_id, expiries, _lock: lock })
     }
 
     /// A copy of the queue for the writer, unless it lives in another folder.
@@ -51,6 +50,14 @@ impl Sqlite {
         let message = "the queue's messages are in another data folder; \
                        only a gateway with that folder can serve it";
         Err(Error::new(ErrorKind::Unusable, message))
+    }
+
+    /// A batch, or a load on one queue, has lingered in the gateway already.
+    fn haste(&self, queue: &Queue, messages: usize) -> Haste {
+        let mut last = self.last_resource.lock();
+        let comes_again = *last == queue.resource;
+        last.clone_from(&queue.resource);
+        if messages > 1 || comes_again { Haste::Now } else { Haste::WithOthers }
     }
 
     async fn read<T: Send + 'static>(
@@ -84,8 +91,10 @@ impl Backend for Sqlite {
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
         let (queue, messages) = (self.own(queue)?, messages.to_vec());
         let bytes = Some(messages.iter().map(|message| message.envelope.len() as u64).sum());
-        self.lobby.pass(&queue.resource, messages.len()).await;
-        self.writer.write(bytes, move |tx| block_on(qferry_sql::send(tx, &queue, &messages))).await
+        let haste = self.haste(&queue, messages.len());
+        self.writer
+            .write_when(haste, bytes, move |tx| block_on(qferry_sql::send(tx, &queue, &messages)))
+            .await
     }
 
     async fn ingest(&self, queue: &Queue, messages: &[Ingested]) -> Result<()> {
@@ -96,14 +105,18 @@ impl Backend for Sqlite {
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (queue, claim) = (self.own(queue)?, claim.clone());
-        self.lobby.pass(&queue.resource, claim.wanted()).await;
-        self.writer.write(None, move |tx| block_on(qferry_sql::claim(tx, &queue, &claim))).await
+        let haste = self.haste(&queue, claim.wanted());
+        self.writer
+            .write_when(haste, None, move |tx| block_on(qferry_sql::claim(tx, &queue, &claim)))
+            .await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
         let (queue, all) = (self.own(queue)?, settlements.to_vec());
-        self.lobby.pass(&queue.resource, all.len()).await;
-        self.writer.write(None, move |tx| block_on(qferry_sql::settle(tx, &queue, &all))).await
+        let haste = self.haste(&queue, all.len());
+        self.writer
+            .write_when(haste, None, move |tx| block_on(qferry_sql::settle(tx, &queue, &all)))
+            .await
     }
 
     async fn change_visibility(

@@ -3,10 +3,10 @@
 //! This crate is internal to qferry. Its API may change in any release; the schema is versioned.
 
 mod backend;
+mod bell;
 mod envelopes;
 mod error;
 mod folder;
-mod lobby;
 mod open;
 mod queues;
 mod reserve;

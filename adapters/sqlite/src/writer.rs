@@ -1,5 +1,6 @@
 //! The one thread that writes. Calls that arrive during a commit share the next one.
 
+use crate::bell::Bell;
 use crate::error::Classify;
 use crate::reserve::Reserve;
 use crate::syncer::{self, Commit};
@@ -11,6 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::thread::JoinHandle;
+use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::{mpsc, oneshot};
 
 const QUEUED_JOBS: usize = 1024;
@@ -51,9 +53,16 @@ impl<T: Send, F: FnMut(&mut Transaction) -> Result<T> + Send> Job for Call<T, F>
     }
 }
 
+/// When a sleeping writer is woken for a call.
+pub enum Haste {
+    Now,
+    WithOthers,
+}
+
 pub struct Writer {
     jobs: Option<mpsc::Sender<Box<dyn Job>>>,
     thread: Option<JoinHandle<()>>,
+    bell: Arc<Bell>,
 }
 
 impl Writer {
@@ -72,14 +81,19 @@ impl Writer {
         let (jobs, mut queued) = mpsc::channel(QUEUED_JOBS);
         let mut committer = Committer { connection, syncer, reserve, clock, now: 0 };
         let thread = std::thread::Builder::new().name("sqlite-writer".into()).spawn(move || {
-            let mut batch = Vec::new();
-            while queued.blocking_recv_many(&mut batch, JOBS_PER_COMMIT) > 0 {
-                committer.commit_together(std::mem::take(&mut batch));
+            while let Some(batch) = next_batch(&mut queued) {
+                committer.commit_together(batch);
             }
             drop(committer.syncer);
             let _ = syncing.join();
         });
-        Ok(Self { jobs: Some(jobs), thread: Some(thread.map_err(failed)?) })
+        let thread = thread.map_err(failed)?;
+        let sleeper = thread.thread().clone();
+        Ok(Self {
+            jobs: Some(jobs),
+            thread: Some(thread),
+            bell: Bell::new(move || sleeper.unpark()),
+        })
     }
 
     /// Runs `work` in a transaction, and returns once that is on disk.
@@ -89,10 +103,23 @@ impl Writer {
         added_bytes: Option<u64>,
         work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.write_when(Haste::Now, added_bytes, work).await
+    }
+
+    pub async fn write_when<T: Send + 'static>(
+        &self,
+        haste: Haste,
+        added_bytes: Option<u64>,
+        work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let stopped = || Error::new(ErrorKind::Failed, "the SQLite writer has stopped");
         let (caller, answer) = oneshot::channel();
         let call = Box::new(Call { work, added_bytes, outcome: Err(Error::fenced()), caller });
         self.jobs.as_ref().ok_or_else(stopped)?.send(call).await.map_err(|_| stopped())?;
+        match haste {
+            Haste::Now => self.bell.ring(),
+            Haste::WithOthers => self.bell.ring_soon(),
+        }
         answer.await.map_err(|_| stopped().with_unknown_effect())?
     }
 }
@@ -101,8 +128,22 @@ impl Drop for Writer {
     /// The file is closed before the folder's lock is given up.
     fn drop(&mut self) {
         self.jobs = None;
+        self.bell.ring();
         let _ = self.thread.take().map(JoinHandle::join);
     }
+}
+
+/// Sleeps while there is none, until the bell rings. `None` once the writer has been dropped.
+fn next_batch(queued: &mut mpsc::Receiver<Box<dyn Job>>) -> Option<Vec<Box<dyn Job>>> {
+    let first = loop {
+        match queued.try_recv() {
+            Ok(job) => break job,
+            Err(TryRecvError::Empty) => std::thread::park(),
+            Err(TryRecvError::Disconnected) => return None,
+        }
+    };
+    let more = std::iter::from_fn(|| queued.try_recv().ok());
+    Some(std::iter::once(first).chain(more).take(JOBS_PER_COMMIT).collect())
 }
 
 /// Syncs what a killed process left in the log, and the log's place in its folder.

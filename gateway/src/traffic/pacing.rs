@@ -55,6 +55,10 @@ impl Pacing {
         if out > 0 && waiting() == 0 {
             return;
         }
+        // Where calls overlap, whoever comes next need not wait for this one.
+        if out == 0 && self.most_out > 1 && !self.linger.has_company(waiting()) {
+            return;
+        }
         let enough_came = async {
             while waiting() < self.enough {
                 bell.notified().await;
@@ -107,6 +111,9 @@ mod tests {
         assert_eq!(turns(&remote, 0, 1).await, Some(16));
         assert_eq!(turns(&remote, 0, 1).await, Some(1));
         assert_eq!(turns(&remote, 1, 100).await, None);
+        assert_eq!(turns(&sqlite, 0, 1).await, Some(0));
+        assert_eq!(turns(&sqlite, 1, 2).await, Some(4));
+        assert_eq!(turns(&sqlite, 0, 1).await, Some(4));
         assert_eq!(turns(&sqlite, 3, 10).await, Some(0));
         assert_eq!(turns(&sqlite, 4, 10).await, None);
     }
