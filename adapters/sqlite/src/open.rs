@@ -10,12 +10,13 @@ use uuid::Uuid;
 const MIGRATIONS: &[&str] =
     &[include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
 
-/// `fullfsync` makes a sync reach the disk on macOS.
+/// `fullfsync` makes a sync reach the disk on macOS. The cache is small because a commit that
+/// rebalances a tree walks all of it, and the system's cache is close behind.
 const SETTINGS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA cache_size = -16384;
+    PRAGMA cache_size = -4096;
     PRAGMA temp_store = MEMORY;
     PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 33554432;";
