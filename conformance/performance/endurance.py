@@ -12,7 +12,7 @@ from findings import Finding, ratio
 from load import bench
 from matplotlib.figure import Figure
 
-from servers import BINARIES, CHECKOUT, POSTGRES, STORES, gateway_on, postgres
+from servers import BINARIES, CHECKOUT, ENVIRONMENT, POSTGRES, STORES, gateway_on, postgres
 
 OUT = CHECKOUT / "reports/performance"
 SOAK_SECONDS = 600
@@ -75,7 +75,8 @@ def drill() -> Iterator[Finding]:
                 "out": out,
             }
             words = [f"--{name}={value}" for name, value in flags.items()]
-            subprocess.run([BINARIES / "qferry-conformance", "drill", *words], check=True)
+            command = [str(BINARIES / "qferry-conformance"), "drill", *words]
+            subprocess.run(command, check=True, env=ENVIRONMENT)
         report = json.loads((out / "drill.json").read_text())
         detail = f"{len(report['faults'])} faults, seed {report['seed']}"
         done = report["counts"]["jobs_completed"]
