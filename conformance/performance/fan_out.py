@@ -22,7 +22,7 @@ SECONDS = 3
 INTERVAL = 5
 # In intervals: until the dead subscriber joins, and from then on.
 BEFORE, AFTER = 4, 12
-PATIENCE = 30
+TIMEOUT = 30
 
 
 def with_topics_on(store: str) -> AbstractContextManager[Server]:
@@ -68,7 +68,7 @@ def with_dead_subscriber(store: str, server: Server) -> Iterator[Finding]:
 class Subscriber(HTTPServer):
     """Answers only its confirmation. Later requests wait until the gateway gives up."""
 
-    timeout = PATIENCE
+    timeout = TIMEOUT
     token = ""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class Subscriber(HTTPServer):
 
 
 class Confirmation(BaseHTTPRequestHandler):
-    timeout = PATIENCE
+    timeout = TIMEOUT
     server: Subscriber
 
     def do_POST(self) -> None:
@@ -97,7 +97,7 @@ class Confirmation(BaseHTTPRequestHandler):
 
 def sns(server: Server, action: str, **parameters: str) -> str:
     form = urlencode({"Action": action, "Version": "2010-03-31"} | parameters)
-    with closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)) as connection:
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=TIMEOUT)) as connection:
         connection.request("POST", "/", form, {"content-type": "application/x-www-form-urlencoded"})
         response = connection.getresponse()
         body = response.read().decode()

@@ -22,7 +22,7 @@ from relay import Traffic, relay
 from settings import Settings, queue_prefix
 
 OUTCOMES = {"failed flaky", "done flaky", "done slow"}
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 # Starting a client is what takes the processor. Afterwards it mostly waits.
 STARTING = Semaphore(2 * (os.cpu_count() or 1))
 
@@ -71,7 +71,7 @@ def refusal_of(client: Client, settings: Settings, gateway_port: int, is_fifo: b
                 time.sleep(0.2)
 
         with STARTING, log.open("w") as printed:
-            give_up = time.monotonic() + PATIENCE_SECONDS
+            give_up = time.monotonic() + TIMEOUT_SECONDS
             process = subprocess.Popen(
                 client.command, env=environment, stdout=printed, stderr=printed, process_group=0
             )

@@ -15,7 +15,7 @@ import pytest
 from aiosmtpd.controller import Controller
 
 READER = "reader@example.test"
-PATIENCE = 30
+TIMEOUT = 30
 
 
 class Inbox:
@@ -29,7 +29,7 @@ class Inbox:
         return "250 OK"
 
     def next(self):
-        envelope = self.envelopes.get(timeout=PATIENCE)
+        envelope = self.envelopes.get(timeout=TIMEOUT)
         assert envelope.rcpt_tos == [READER]
         return email.message_from_bytes(envelope.content, policy=email.policy.default)
 
@@ -55,7 +55,7 @@ def endpoint(inbox, tmp_path_factory):
     own = {"QFERRY_ADMIN_LISTEN": "127.0.0.1:0"}
     with subprocess.Popen(command, cwd=folder, env=own, stdout=subprocess.PIPE, text=True) as gateway:
         try:
-            assert select.select([gateway.stdout], [], [], PATIENCE)[0], "the gateway did not start"
+            assert select.select([gateway.stdout], [], [], TIMEOUT)[0], "the gateway did not start"
             yield gateway.stdout.readline().removeprefix("listening on ").strip()
         finally:
             gateway.kill()
@@ -77,7 +77,7 @@ def follow(endpoint):
 
     def follow(mail, action):
         (link,) = re.findall(rf'{re.escape(endpoint)}/\?Action={action}&[^\s"]+', mail.get_content())
-        urlopen(link, timeout=PATIENCE).close()
+        urlopen(link, timeout=TIMEOUT).close()
 
     return follow
 

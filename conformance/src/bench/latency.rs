@@ -1,44 +1,38 @@
 //! Latencies in constant space, to within one part in a hundred.
 
+use hdrhistogram::{CreationError, Histogram};
 use std::time::Duration;
 
-/// Each bucket is this much wider than the one before.
-const GROWTH: f64 = 1.02;
-/// From a microsecond to well over the limit on a call.
-const BUCKETS: usize = 1_000;
+/// Well over the limit on a call. A longer time is recorded as this.
+const LONGEST_MICROS: u64 = 3_600_000_000;
+const SIGNIFICANT_DIGITS: u8 = 2;
 
+/// In microseconds.
 #[derive(Clone)]
-pub struct Latencies(Vec<u64>);
-
-impl Default for Latencies {
-    fn default() -> Self {
-        Self(vec![0; BUCKETS])
-    }
-}
+pub struct Latencies(Histogram<u64>);
 
 impl Latencies {
+    pub fn new() -> Result<Self, CreationError> {
+        Histogram::new_with_max(LONGEST_MICROS, SIGNIFICANT_DIGITS).map(Self)
+    }
+
     pub fn record(&mut self, took: Duration) {
-        let bucket = (took.as_secs_f64() * 1e6).max(1.0).log(GROWTH).round() as usize;
-        self.0[bucket.min(BUCKETS - 1)] += 1;
+        self.0.saturating_record(took.as_micros().try_into().unwrap_or(u64::MAX).max(1));
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(mine, theirs)| *mine += theirs);
+        for bucket in other.0.iter_recorded() {
+            self.0.saturating_record_n(bucket.value_iterated_to(), bucket.count_at_value());
+        }
     }
 
     pub fn calls(&self) -> u64 {
-        self.0.iter().sum()
+        self.0.len()
     }
 
     /// The time within which `percent` of the calls ended, if there were any.
-    pub fn percentile_ms(&self, percent: u64) -> Option<f64> {
-        let rank = (self.calls() * percent).div_ceil(100).max(1);
-        let mut seen = 0;
-        let bucket = self.0.iter().position(|calls| {
-            seen += calls;
-            seen >= rank
-        })?;
-        Some(GROWTH.powf(bucket as f64).round() / 1e3)
+    pub fn percentile_ms(&self, percent: u8) -> Option<f64> {
+        (!self.0.is_empty()).then(|| self.0.value_at_percentile(percent.into()) as f64 / 1e3)
     }
 }
 
@@ -48,11 +42,11 @@ mod tests {
 
     #[test]
     fn percentiles_hold_across_merged_parts() {
-        let mut parts = [Latencies::default(), Latencies::default()];
+        let mut parts = [Latencies::new().unwrap(), Latencies::new().unwrap()];
         for ms in 1..=1_000 {
             parts[usize::from(ms > 700)].record(Duration::from_millis(ms));
         }
-        let mut all = Latencies::default();
+        let mut all = Latencies::new().unwrap();
         assert_eq!(all.percentile_ms(50), None);
         parts.iter().for_each(|part| all.add(part));
         for (percent, exact) in [(50, 500.0), (99, 990.0)] {

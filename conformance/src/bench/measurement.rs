@@ -1,7 +1,7 @@
 //! A measurement's figures, as JSON and as text.
 
 use super::latency::Latencies;
-use super::worker::Tally;
+use super::worker::Counters;
 use super::{Options, Scenario, Workload};
 use serde::Serialize;
 use std::fmt;
@@ -43,15 +43,20 @@ impl From<&Latencies> for Operation {
 }
 
 impl Measurement {
-    pub(super) fn new(endpoint: &str, options: &Options, tally: Tally, set_up: Duration) -> Self {
+    pub(super) fn new(
+        endpoint: &str,
+        options: &Options,
+        counters: Counters,
+        set_up: Duration,
+    ) -> Self {
         let workload = options.workload.clone();
-        let messages = tally.completed.iter().sum();
+        let messages = counters.completed.iter().sum();
         let rates = |interval: u32| {
             let starts = (0..workload.seconds).step_by(interval.max(1) as usize);
             // The last interval may be a short one.
             let lengths = starts.map(|start| interval.min(workload.seconds - start));
             let rate = |(count, length): (&u64, u32)| *count as f64 / f64::from(length);
-            tally.completed.iter().zip(lengths).map(rate).collect()
+            counters.completed.iter().zip(lengths).map(rate).collect()
         };
         Self {
             endpoint: endpoint.into(),
@@ -59,13 +64,13 @@ impl Measurement {
             set_up_seconds: set_up.as_secs_f64(),
             messages,
             messages_per_second: messages as f64 / f64::from(workload.seconds),
-            send: (&tally.send).into(),
-            receive: (&tally.receive).into(),
-            delete: (&tally.delete).into(),
+            send: (&counters.send).into(),
+            receive: (&counters.receive).into(),
+            delete: (&counters.delete).into(),
             intervals: workload.interval.map(rates).unwrap_or_default(),
-            empty_receives: tally.empty_receives,
-            errors: tally.errors,
-            first_error: tally.first_error,
+            empty_receives: counters.empty_receives,
+            errors: counters.errors,
+            first_error: counters.first_error,
             workload,
         }
     }

@@ -129,9 +129,10 @@ pub async fn measure(endpoint: &str, options: &Options) -> Result<Measurement> {
         let set_up = began.elapsed();
         Ok((worker::load(&target, Arc::new(requests), &options.workload).await?, set_up))
     });
-    let tally = measured.await.unwrap_or_else(|| Err(anyhow!("the measurement was interrupted")));
+    let counters =
+        measured.await.unwrap_or_else(|| Err(anyhow!("the measurement was interrupted")));
     let removed = stage.remove_queues().await.context("cannot remove the queues");
-    let (tally, set_up) = tally?;
-    let measurement = Measurement::new(endpoint, options, tally, set_up);
+    let (counters, set_up) = counters?;
+    let measurement = Measurement::new(endpoint, options, counters, set_up);
     removed.map(|()| measurement)
 }

@@ -13,8 +13,8 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 /// What ended while the clock ran. Errors count whenever they happen.
-#[derive(Clone, Default)]
-pub struct Tally {
+#[derive(Clone)]
+pub struct Counters {
     /// Messages deleted in each interval.
     pub completed: Vec<u64>,
     pub send: Latencies,
@@ -25,7 +25,19 @@ pub struct Tally {
     pub first_error: Option<String>,
 }
 
-impl Tally {
+impl Counters {
+    fn new(intervals: usize) -> Result<Self> {
+        Ok(Self {
+            completed: vec![0; intervals],
+            send: Latencies::new()?,
+            receive: Latencies::new()?,
+            delete: Latencies::new()?,
+            empty_receives: 0,
+            errors: 0,
+            first_error: None,
+        })
+    }
+
     fn add(&mut self, other: Self) {
         self.completed.iter_mut().zip(other.completed).for_each(|(mine, theirs)| *mine += theirs);
         self.send.add(&other.send);
@@ -41,11 +53,10 @@ pub async fn load(
     target: &Arc<Target>,
     requests: Arc<Requests>,
     workload: &Workload,
-) -> Result<Tally> {
+) -> Result<Counters> {
     let start = Instant::now() + Duration::from_secs(workload.warmup.into());
     let interval = workload.interval.unwrap_or(workload.seconds).max(1);
-    let completed = vec![0; workload.seconds.div_ceil(interval) as usize];
-    let mut total = Tally { completed, ..Tally::default() };
+    let mut total = Counters::new(workload.seconds.div_ceil(interval) as usize)?;
     let mut workers = JoinSet::new();
     for _ in 0..workload.connections {
         let worker = Worker {
@@ -53,12 +64,12 @@ pub async fn load(
             batch: workload.batch.into(),
             clock: start..start + Duration::from_secs(workload.seconds.into()),
             interval: interval.into(),
-            tally: total.clone(),
+            counters: total.clone(),
         };
         workers.spawn(worker.run(requests.clone()));
     }
-    while let Some(tally) = workers.join_next().await {
-        total.add(tally?);
+    while let Some(counters) = workers.join_next().await {
+        total.add(counters?);
     }
     Ok(total)
 }
@@ -68,27 +79,27 @@ struct Worker {
     batch: usize,
     clock: Range<Instant>,
     interval: u64,
-    tally: Tally,
+    counters: Counters,
 }
 
 impl Worker {
-    async fn run(mut self, requests: Arc<Requests>) -> Tally {
+    async fn run(mut self, requests: Arc<Requests>) -> Counters {
         while Instant::now() < self.clock.end {
             if let Err(failure) = self.cycle(&requests).await {
-                self.tally.errors += 1;
-                self.tally.first_error.get_or_insert_with(|| failure.to_string());
+                self.counters.errors += 1;
+                self.counters.first_error.get_or_insert_with(|| failure.to_string());
                 sleep(Duration::from_millis(10)).await;
             }
         }
-        self.tally
+        self.counters
     }
 
     /// Takes out as many messages as it puts in, so that the backlog stays as the scenario set it.
     async fn cycle(&mut self, requests: &Requests) -> Result<(), Failure> {
         let Some((queue, group)) = requests.next_turn() else { return Ok(()) };
-        let Self { connection, clock, tally, .. } = self;
+        let Self { connection, clock, counters, .. } = self;
         let sent = requests.send(connection, queue, repeat_n(group, self.batch));
-        timed(clock, &mut tally.send, sent).await?;
+        timed(clock, &mut counters.send, sent).await?;
         for queue in requests.reached(queue) {
             self.consume(queue).await?;
         }
@@ -96,19 +107,19 @@ impl Worker {
     }
 
     async fn consume(&mut self, queue: &QueueUrl) -> Result<(), Failure> {
-        let Self { connection, clock, tally, .. } = self;
+        let Self { connection, clock, counters, .. } = self;
         let mut owed = self.batch;
         while owed > 0 {
-            let held = timed(clock, &mut tally.receive, queue.receive(connection, owed)).await?;
+            let held = timed(clock, &mut counters.receive, queue.receive(connection, owed)).await?;
             if held.is_empty() {
-                tally.empty_receives += 1;
+                counters.empty_receives += 1;
                 break;
             }
             owed = owed.saturating_sub(held.len());
-            timed(clock, &mut tally.delete, queue.delete(connection, &held)).await?;
+            timed(clock, &mut counters.delete, queue.delete(connection, &held)).await?;
             let now = Instant::now();
             let interval = now.duration_since(clock.start).as_secs() / self.interval;
-            if let Some(completed) = tally.completed.get_mut(interval as usize)
+            if let Some(completed) = counters.completed.get_mut(interval as usize)
                 && clock.contains(&now)
             {
                 *completed += held.len() as u64;

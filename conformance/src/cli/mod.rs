@@ -51,7 +51,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Returns whether the check found nothing. An error is the user's to mend.
+/// Returns whether the check found nothing. An error means that the command could not run.
 fn execute(command: Command) -> Result<bool> {
     let mut runtime = match command {
         // One thread leaves the other cores to the server that is measured.
@@ -86,7 +86,7 @@ async fn two_signals(interrupt: &CancellationToken) -> Result<()> {
     Ok(())
 }
 
-/// A reader that has gone changes neither the reports nor the exit status.
+/// Ignores a closed pipe, which must change neither the reports nor the exit status.
 fn print(result: impl Display) {
     let _ = writeln!(stdout(), "{result}");
 }

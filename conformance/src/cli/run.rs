@@ -5,7 +5,7 @@ use super::{note, print};
 use anyhow::Result;
 use clap::value_parser;
 use qferry_conformance::Credentials;
-use qferry_conformance::run::{DEFAULT_PATIENCE_SECONDS, Options, run};
+use qferry_conformance::run::{DEFAULT_TIMEOUT_SECONDS, Options, run};
 use qferry_profiles::Tolerance;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long)]
     sns: bool,
     /// How late something that must happen may be
-    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_PATIENCE_SECONDS)]
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS)]
     #[arg(value_parser = value_parser!(u64).range(1..=600))]
     patience: u64,
     #[command(flatten)]
@@ -54,7 +54,7 @@ pub async fn execute(args: Args, interrupt: CancellationToken) -> Result<bool> {
         filters: args.filters,
         thorough: args.thorough,
         sns: args.sns,
-        patience: Duration::from_secs(args.patience),
+        timeout: Duration::from_secs(args.patience),
         interrupt,
     };
     let report =

@@ -1,15 +1,15 @@
 //! A client of every replica, which carries on through kills and outages.
 
 use super::balancer::Balancer;
-use super::history::Outcome;
 use crate::lean::{BatchAnswer, Connection, Failure, Request};
 use anyhow::{Context, Result, ensure};
+use qferry_checker::history::Outcome;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
-/// With one last call on top, this is still within the five minutes of FIFO deduplication.
+/// Even a retry that starts at the end of this is within the five minutes of FIFO deduplication.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(180);
 
 pub struct Caller {

@@ -1,11 +1,11 @@
-//! Receives, sometimes extends, and then deletes, releases or walks away.
+//! Receives, sometimes extends, and then deletes, releases or lets the timeout run out.
 
 use super::caller::{Batch, Caller, Entry};
-use super::history::{Delete, Delivery, Outcome, Receive, Time};
 use super::shared::{SECOND, Shared, pause, visibility};
 use crate::fixture::lasting_visibility;
 use crate::lean::{Failure, HandleBatch, Message, Received};
 use anyhow::{Result, ensure};
+use qferry_checker::history::{Delete, Delivery, Outcome, Receive, Time};
 use qferry_profiles::Card;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -86,9 +86,9 @@ impl Consumer {
             shared.receives_out.fetch_sub(1, SeqCst);
             match answer {
                 Ok(Received { messages }) if !messages.is_empty() => {
-                    shared.stir();
+                    shared.note_hidden();
                     receives.push(self.work(shared, asked, &messages).await?);
-                    shared.stir();
+                    shared.note_hidden();
                 }
                 Ok(_) if shared.is_drained_at(asked) => return Ok(receives),
                 Ok(_) => {
@@ -98,7 +98,7 @@ impl Consumer {
                 Err(Failure::NotSent(..)) => pause().await,
                 Err(Failure::Uncertain(_, why)) => {
                     shared.receives_lost.fetch_add(may_have_claimed(&why).into(), SeqCst);
-                    shared.stir();
+                    shared.note_hidden();
                 }
                 Err(rejected) => return Err(rejected.into()),
             }
@@ -123,7 +123,7 @@ impl Consumer {
         let draw = self.rng.random_range(0..100);
         // The first receive is released, so that a short drill is sure of a dead letter.
         match if so_far == 0 { 1 } else { draw } {
-            // Walking away shows whether the timeout, or its extension, holds.
+            // Doing nothing shows whether the timeout, or its extension, holds.
             0 => {}
             draw if draw <= shared.releases && shared.card.visibility.release => {
                 let released = shared.now();

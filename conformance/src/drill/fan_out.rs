@@ -1,15 +1,15 @@
-//! The drill's topic: who subscribes to what, and so which copies each publish owes.
+//! The drill's topic: its subscribers, and which messages each of them must get.
 
-use super::history::{History, Id, Receive, Sent, Time};
 use super::shared::{SECOND, Shared, pause};
 use crate::lean::Form;
+use qferry_checker::history::{History, Id, Receive, Sent, Time};
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// A killed gateway may keep what it was delivering hidden for this long.
 const RESUMES_WITHIN: Time = 30 * SECOND;
-/// After that, how long a copy that is still owed is waited for.
-const PATIENCE: Time = 20 * SECOND;
+/// After that, how long a missing copy is waited for.
+const TIMEOUT: Time = 20 * SECOND;
 
 pub struct Subscriber {
     pub filter: Option<&'static str>,
@@ -42,12 +42,13 @@ pub fn add_attributes(form: &mut Form, position: usize, id: Id) {
     }
 }
 
-/// Waits until a repeat that the last fault caused would have come, and each owed copy too.
+/// Waits until every expected copy has arrived, and long enough for any duplicate that the last
+/// fault caused to arrive too.
 pub async fn settle(queues: &[Shared], last_fault: Option<Time>) {
     let resumed = last_fault.map_or(0, |ended| ended + RESUMES_WITHIN);
     for (queue, subscriber) in queues.iter().zip(&SUBSCRIBERS) {
         let owed = (0..queue.messages).filter(|id| (subscriber.wants)(*id)).count() as u64;
-        let give_up = queue.now().max(resumed) + PATIENCE;
+        let give_up = queue.now().max(resumed) + TIMEOUT;
         let is_short = || queue.deliveries.load(SeqCst) < owed && queue.now() < give_up;
         while queue.now() < resumed || is_short() {
             pause().await;
@@ -55,7 +56,7 @@ pub async fn settle(queues: &[Shared], last_fault: Option<Time>) {
     }
 }
 
-/// One history of all the queues, in which each owed copy is a message of its own.
+/// One history of all the queues, in which each expected copy is a message of its own.
 /// A copy's id, and its group, gain the subscriber's number as their last digit.
 pub fn history(published: &[Sent], receives: Vec<Vec<Receive>>) -> History {
     let follows: HashMap<_, _> = published.iter().map(|it| (it.id, it.follows)).collect();
@@ -78,8 +79,8 @@ pub fn history(published: &[Sent], receives: Vec<Vec<Receive>>) -> History {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drill::checker::check;
-    use crate::drill::history::{Delete, Delivery, Outcome};
+    use qferry_checker::check;
+    use qferry_checker::history::{Delete, Delivery, Outcome};
 
     /// Each message comes in a receive of its own, and is deleted at once.
     fn consumed(ids: &[Id]) -> Vec<Receive> {

@@ -1,47 +1,45 @@
-//! Runs producers and consumers while faults strike, drains, and accounts for every message.
+//! Runs producers and consumers while faults are injected, drains, and accounts for every message.
 
 mod balancer;
 mod caller;
-mod checker;
 mod consumer;
-mod dead_letters;
 mod delayed;
 mod fan_out;
 mod faults;
-mod history;
-mod itinerary;
+mod injector;
 mod moves;
+mod options;
+mod plan;
 mod producer;
 mod receipts;
 mod recovery;
 mod report;
 mod shared;
-mod striker;
 
-pub use checker::{Counts, Violations, Wronged};
 pub use faults::{Failover, Fault, FaultKind, Hazard};
-pub use itinerary::Hop;
 pub use moves::{Move, Phase, QueueMove};
+pub use options::{DEFAULT_FAULTS, DEFAULT_MESSAGES, Hop, Options};
+pub use qferry_checker::{Counts, Violations};
 pub use receipts::AcrossRestart;
 pub use report::{DrillReport, Findings};
 
-use crate::fixture::{DEFAULT_QUEUE_PREFIX, queue_attributes, queue_name};
+use crate::fixture::{queue_attributes, queue_name};
 use crate::lean::{Connection, Target};
 use crate::process::{GatewayCommand, GatewayProcess};
-use crate::report::UNKNOWN_EVIDENCE;
-use crate::sdk::Credentials;
 use anyhow::{Context, Result, anyhow};
 use balancer::Balancer;
 use caller::Caller;
 use consumer::Consumer;
 use futures::future::try_join_all;
-use history::{History, Receive, Sent, Time};
+use injector::{Injector, all_alive};
 use jiff::Timestamp;
 use moves::Mover;
 use producer::Producer;
+use qferry_checker::dead_letters;
+use qferry_checker::history::{History, Receive, Sent, Time};
+use qferry_profiles::QueueType;
 use qferry_profiles::card::ReceiptScope;
-use qferry_profiles::{Card, QueueType};
-use qferry_servers::{Machine, Relay};
+use qferry_servers::Machine;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use receipts::Probe;
@@ -50,71 +48,11 @@ use shared::Shared;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use striker::{Striker, all_alive};
-use tokio_util::sync::CancellationToken;
 
 const PRODUCERS: usize = 16;
 const CONSUMERS: usize = 24;
-pub const DEFAULT_MESSAGES: u32 = 100_000;
-pub const DEFAULT_FAULTS: u32 = 20;
 
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
-
-pub struct Options {
-    /// Starts one replica. Its configuration must route `queue_prefix` to the card's profile.
-    pub gateway: GatewayCommand,
-    pub card: Card,
-    pub seed: u64,
-    pub replicas: usize,
-    pub messages: u32,
-    pub faults: u32,
-    /// The kinds of fault, which take turns.
-    pub hazards: Vec<Hazard>,
-    /// The gateways' configuration leads through these to its stores.
-    pub relays: Vec<Arc<Relay>>,
-    pub failover: Option<Failover>,
-    /// A shell command that disturbs the backend, and returns once it is coming back.
-    pub backend_fault: Option<String>,
-    /// Publishes to a topic with filtered subscribers, instead of sending to a queue.
-    pub sns: bool,
-    /// Moves the queue to each in turn. `faults` is then the most extra rounds of faults in a copy.
-    pub moves: Vec<Hop>,
-    /// The queue has a dead-letter queue, which must move with it if it moves.
-    pub dead_letters: bool,
-    /// The last move's source need not be gone by the end. On SQS that takes five minutes.
-    pub until_retiring: bool,
-    pub evidence: String,
-    pub queue_prefix: String,
-    /// With these, each call is signed.
-    pub credentials: Option<Credentials>,
-    /// Ends the drill early. Its queues are still removed.
-    pub interrupt: CancellationToken,
-}
-
-impl Options {
-    pub fn new(gateway: GatewayCommand, card: Card) -> Self {
-        Self {
-            gateway,
-            card,
-            seed: 0,
-            replicas: 1,
-            messages: DEFAULT_MESSAGES,
-            faults: DEFAULT_FAULTS,
-            hazards: vec![Hazard::Kill],
-            relays: Vec::new(),
-            failover: None,
-            backend_fault: None,
-            sns: false,
-            moves: Vec::new(),
-            dead_letters: false,
-            until_retiring: false,
-            evidence: UNKNOWN_EVIDENCE.into(),
-            queue_prefix: DEFAULT_QUEUE_PREFIX.into(),
-            credentials: None,
-            interrupt: CancellationToken::new(),
-        }
-    }
-}
 
 /// Whatever goes wrong, such as a gateway that does not start, is a problem in the report.
 pub async fn drill(options: &Options, progress: Progress<'_>) -> DrillReport {
@@ -221,7 +159,7 @@ impl Drill<'_> {
             attributes.extend(subscriber.filter.map(|filter| ("FilterPolicy", filter)));
             self.connect()?.subscribe(&arn, &url, &attributes).await?;
             let mut queue = match queues.first() {
-                Some(first) => first.beside(url),
+                Some(first) => first.for_queue(url),
                 None => Shared::new(card.clone(), url, *messages),
             };
             queue.topic_arn = Some(arn.clone());
@@ -238,14 +176,15 @@ impl Drill<'_> {
         if !self.options.dead_letters {
             return Ok(vec![queue]);
         }
-        let dead = queue.beside(self.create_queue(shared::visibility(&card)).await?);
+        let dead = queue.for_queue(self.create_queue(shared::visibility(&card)).await?);
         let request = json!({ "QueueUrl": dead.queue_url, "AttributeNames": ["QueueArn"] });
-        let answer: Value = self.connect()?.insist("GetQueueAttributes", &request).await?;
+        let answer: Value =
+            self.connect()?.call_with_retries("GetQueueAttributes", &request).await?;
         let (arn, receives) = (&answer["Attributes"]["QueueArn"], card.dead_letters.min_receives);
         let policy = json!({ "deadLetterTargetArn": arn, "maxReceiveCount": receives });
         let request =
             json!({ "QueueUrl": url, "Attributes": { "RedrivePolicy": policy.to_string() } });
-        self.connect()?.insist::<Value>("SetQueueAttributes", &request).await?;
+        self.connect()?.call_with_retries::<Value>("SetQueueAttributes", &request).await?;
         // About a fifth of the messages are released so often that they become dead letters.
         queue.releases = (100.0 * 0.2_f64.powf(1.0 / f64::from(receives.max(1)))) as u32;
         Ok(vec![queue, dead])
@@ -269,7 +208,8 @@ impl Drill<'_> {
         if card.receipts.receipt_scope == ReceiptScope::Process {
             history.end_holds_at(&faults);
         }
-        let (counts, violations) = checker::check(&history, card.queue_type == QueueType::Fifo);
+        let (counts, violations) =
+            qferry_checker::check(&history, card.queue_type == QueueType::Fifo);
         let counts = Counts { receives_lost: lost, dead_letters: dead.len() as u64, ..counts };
         let violations = Violations { dead_too_soon: too_soon, ..violations };
         (self.findings.counts, self.findings.violations) = (Some(counts), Some(violations));
@@ -281,44 +221,44 @@ impl Drill<'_> {
         let (shared, sns) = (queues.first().context("there is no queue")?, self.options.sns);
         let mut seeds = StdRng::seed_from_u64(!self.options.seed);
         let balancer = Arc::clone(&self.balancer);
-        let mut equip = |number| (Caller::new(&balancer, number), StdRng::from_rng(&mut seeds));
+        let mut client = |number| (Caller::new(&balancer, number), StdRng::from_rng(&mut seeds));
         let producers = try_join_all((0..PRODUCERS).map(|number| {
-            let (caller, rng) = equip(number);
+            let (caller, rng) = client(number);
             Producer::new(number, caller, rng).run(shared)
         }));
-        let crews = queues.iter().map(|_| {
+        let pools = queues.iter().map(|_| {
             let consumer = |(caller, rng)| Consumer { caller, rng };
-            (0..CONSUMERS / queues.len()).map(&mut equip).map(consumer).collect::<Vec<_>>()
+            (0..CONSUMERS / queues.len()).map(&mut client).map(consumer).collect::<Vec<_>>()
         });
-        let mut crews: Vec<_> = (crews.zip(queues))
-            .map(|(crew, queue)| try_join_all(crew.into_iter().map(|one| one.run(queue))))
+        let mut pools: Vec<_> = (pools.zip(queues))
+            .map(|(pool, queue)| try_join_all(pool.into_iter().map(|one| one.run(queue))))
             .collect();
         // Dead letters are left to pile up, and are drained once no more can come.
-        let last = crews.pop_if(|_| self.options.dead_letters).zip(queues.last());
+        let last = pools.pop_if(|_| self.options.dead_letters).zip(queues.last());
         let consumers = async {
-            let mut receives = try_join_all(crews).await?;
-            if let Some((crew, dead)) = last {
+            let mut receives = try_join_all(pools).await?;
+            if let Some((pool, dead)) = last {
                 dead.begin_draining();
-                receives.push(crew.await?);
+                receives.push(pool.await?);
             }
             Ok(receives)
         };
         let Self { options, progress, replicas, machines, findings, .. } = self;
-        let (options, progress, (caller, rng)) = (*options, *progress, equip(0));
-        let Findings { faults: struck, moves, .. } = findings;
+        let (options, progress, (caller, rng)) = (*options, *progress, client(0));
+        let Findings { faults: injected, moves, .. } = findings;
         let faults = async {
             let (balancer, spans) = (&*balancer, Vec::new());
-            let striker =
-                &mut Striker { options, shared, balancer, replicas, machines, struck, spans };
+            let injector =
+                &mut Injector { options, shared, balancer, replicas, machines, injected, spans };
             let mut received = Vec::new();
             if options.moves.is_empty() {
-                striker.follow_plan(progress).await?;
+                injector.follow_plan(progress).await?;
             } else {
                 let mover =
-                    Mover { options, shared, striker, moves, progress, caller, rng, received };
+                    Mover { options, shared, injector, moves, progress, caller, rng, received };
                 received = mover.run().await?;
             }
-            Ok((std::mem::take(&mut striker.spans), received))
+            Ok((std::mem::take(&mut injector.spans), received))
         };
         let sending = async {
             let (sent, (faults, held)) = tokio::try_join!(producers, faults)?;
@@ -332,7 +272,7 @@ impl Drill<'_> {
         };
         let ((sent, faults, held), receives) = tokio::try_join!(sending, consumers)?;
         let mut by_queue: Vec<Vec<Receive>> =
-            receives.into_iter().map(|crew| crew.into_iter().flatten().collect()).collect();
+            receives.into_iter().map(|pool| pool.into_iter().flatten().collect()).collect();
         by_queue.iter_mut().zip([held]).for_each(|(first, held)| first.extend(held));
         Ok(Observed { sent, by_queue, faults })
     }

@@ -1,15 +1,16 @@
-//! Moves the drill's queue under load, and strikes every replica and relay in each phase of each move.
+//! Moves the drill's queue under load, with faults on every replica and relay in each phase.
 
 use super::caller::Caller;
 use super::consumer::Held;
-use super::faults::{self, Fault};
-use super::history::{Id, Receive, Time};
-use super::itinerary::Hop;
+use super::faults::Fault;
+use super::injector::{Injector, all_alive};
+use super::options::Hop;
+use super::plan;
 use super::shared::{SECOND, Shared, pause};
-use super::striker::{Striker, all_alive};
 use super::{Options, Progress};
 use crate::lean::{Failure, call_admin};
 use anyhow::{Context, Result, bail, ensure};
+use qferry_checker::history::{Id, Receive, Time};
 use qferry_profiles::Card;
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -72,7 +73,7 @@ pub struct Move {
 pub struct Mover<'a, 'b> {
     pub options: &'a Options,
     pub shared: &'a Shared,
-    pub striker: &'a mut Striker<'b>,
+    pub injector: &'a mut Injector<'b>,
     pub moves: &'a mut Vec<Move>,
     pub progress: Progress<'a>,
     pub caller: Caller,
@@ -91,7 +92,7 @@ impl Mover<'_, '_> {
             shared.backlog.store(if *dead_letters { 0 } else { part.into() }, SeqCst);
             send(shared, part).await;
             if *dead_letters {
-                work_off(shared, part).await;
+                empty_the_queue(shared, part).await;
             }
             send(shared, part).await;
             let (from, to) = (source.name.clone(), hop.card.name.clone());
@@ -99,7 +100,7 @@ impl Mover<'_, '_> {
             let began = shared.now();
             let stops_early = self.options.until_retiring && number == moves.len();
             let until = if stops_early { Phase::Retiring } else { Phase::Done };
-            let ended = self.travel(source, hop, part, until, &mut done).await;
+            let ended = self.run_move(source, hop, part, until, &mut done).await;
             done.seconds = (shared.now() - began) / SECOND;
             done.repeats_across_cut = shared.repeats.swap(0, SeqCst);
             self.moves.push(done);
@@ -107,11 +108,11 @@ impl Mover<'_, '_> {
             source = &hop.card;
         }
         shared.backlog.store(0, SeqCst);
-        shared.gate.store(*messages, SeqCst);
+        shared.send_limit.store(*messages, SeqCst);
         Ok(self.received)
     }
 
-    async fn travel(
+    async fn run_move(
         &mut self,
         source: &Card,
         hop: &Hop,
@@ -133,13 +134,13 @@ impl Mover<'_, '_> {
                 if phase > Phase::Preparing {
                     shared.before_cut.store(before_cut, SeqCst);
                 }
-                self.strike_all(phase, done).await?;
+                self.inject_all(phase, done).await?;
                 if let Some(held) = held.take_if(|_| phase > Phase::Preparing) {
                     let receive = held.delete(&mut self.caller, shared).await?;
                     done.receipts_across_cut = receive.deliveries.len() as u64;
                     self.received.push(receive);
                 }
-                self.see_through(phase, &path, done, &mut before_cut).await
+                self.await_next_phase(phase, &path, done, &mut before_cut).await
             };
             tokio::select! {
                 ended = work => ended?,
@@ -152,8 +153,8 @@ impl Mover<'_, '_> {
         Ok(())
     }
 
-    /// Waits for the next phase, and strikes again each time that more has been copied.
-    async fn see_through(
+    /// Waits for the next phase, and injects more faults whenever more has been copied.
+    async fn await_next_phase(
         &mut self,
         phase: Phase,
         path: &str,
@@ -181,19 +182,19 @@ impl Mover<'_, '_> {
             } else if copied(&done.queues) > earlier {
                 (changed_at, rounds) = (asked, rounds + 1);
                 if phase == Phase::Copying && rounds <= self.options.faults {
-                    self.strike_all(phase, done).await?;
+                    self.inject_all(phase, done).await?;
                 }
             } else if asked > changed_at + LONGEST_STANDSTILL {
                 let refusal = refusal.map(|why| format!("; {why}")).unwrap_or_default();
-                bail!("it stands still: {:?}{refusal}", done.queues);
+                bail!("it makes no progress: {:?}{refusal}", done.queues);
             }
         }
     }
 
-    async fn strike_all(&mut self, phase: Phase, done: &mut Move) -> Result<()> {
-        for kind in faults::round(self.options, &mut self.rng) {
+    async fn inject_all(&mut self, phase: Phase, done: &mut Move) -> Result<()> {
+        for kind in plan::round(self.options, &mut self.rng) {
             let after_messages = self.shared.acknowledged.load(SeqCst) as Id;
-            self.striker.strike(Fault { after_messages, kind, recovery_ms: None }).await?;
+            self.injector.inject(Fault { after_messages, kind, recovery_ms: None }).await?;
         }
         done.killed_in.push(phase);
         Ok(())
@@ -207,7 +208,7 @@ impl Mover<'_, '_> {
     ) -> Result<Result<Vec<QueueMove>, Failure>> {
         let give_up = self.shared.now() + LONGEST_STANDSTILL;
         loop {
-            let replicas = &mut *self.striker.replicas;
+            let replicas = &mut *self.injector.replicas;
             all_alive(replicas)?;
             let replica = replicas.get(self.rng.random_range(0..replicas.len().max(1)));
             let address = replica.context("there is no replica")?.admin_address();
@@ -223,20 +224,21 @@ impl Mover<'_, '_> {
 }
 
 async fn send(shared: &Shared, count: Id) {
-    let gate = shared.gate.fetch_add(count, SeqCst) + count;
-    while shared.acknowledged.load(SeqCst) < gate.into() {
+    let send_limit = shared.send_limit.fetch_add(count, SeqCst) + count;
+    while shared.acknowledged.load(SeqCst) < send_limit.into() {
         pause().await;
     }
 }
 
-/// What is released waits behind any backlog, so only an emptied queue is sure to have dead letters.
-async fn work_off(shared: &Shared, next_backlog: Id) {
+/// A released message waits behind the backlog. So only a queue that has been emptied is sure to
+/// have produced dead letters.
+async fn empty_the_queue(shared: &Shared, next_backlog: Id) {
     let all_sent = shared.now();
     while shared.found_empty.load(SeqCst) < all_sent {
         pause().await;
     }
     shared.backlog.store(next_backlog.into(), SeqCst);
-    // The polls that are out would take the new backlog.
+    // A long poll that is still waiting would take messages from the new backlog.
     while shared.receives_out.load(SeqCst) > 0 {
         pause().await;
     }
@@ -249,11 +251,11 @@ fn phase_of(queues: &[QueueMove]) -> Option<Phase> {
 /// Lets half of `part` through in `half_seconds`, and the rest ever more slowly. So the load lasts
 /// as long as the phase does. It never returns.
 async fn trickle(shared: &Shared, part: Id, half_seconds: u64) {
-    let (began, first) = (shared.now(), shared.gate.load(SeqCst));
+    let (began, first) = (shared.now(), shared.send_limit.load(SeqCst));
     loop {
         let passed = shared.now() - began;
         let share = u64::from(part) * passed / (passed + half_seconds * SECOND);
-        shared.gate.store((first + share as Id).min(shared.messages), SeqCst);
+        shared.send_limit.store((first + share as Id).min(shared.messages), SeqCst);
         sleep(POLL).await;
     }
 }

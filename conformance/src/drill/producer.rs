@@ -2,10 +2,10 @@
 
 use super::caller::{Batch, Caller};
 use super::fan_out;
-use super::history::{Id, Sent, Time};
 use super::shared::{SECOND, Shared, pause};
 use crate::lean::Form;
 use anyhow::{Result, bail, ensure};
+use qferry_checker::history::{Id, Sent, Time};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use serde::Serialize;
@@ -50,7 +50,7 @@ pub struct Producer {
     last: [Option<Id>; GROUPS_EACH],
     /// When each was asked and answered, oldest first.
     recent: VecDeque<(Range<Time>, Placed)>,
-    /// The cut that it last repeated sends across.
+    /// The time of the latest cut after which it has repeated sends.
     before_cut: Time,
     caller: Caller,
     rng: StdRng,
@@ -171,12 +171,12 @@ fn publish_batch(topic_arn: &str, entries: Vec<SendEntry>) -> Form {
     form
 }
 
-/// The next batch of ids, once the gate lets it through.
+/// The next batch of ids, once the limit on sends allows it.
 async fn take_ids(shared: &Shared) -> Option<Range<Id>> {
     loop {
-        let gate = shared.gate.load(SeqCst);
-        let end = |first: Id| first.saturating_add(10).min(gate);
-        match shared.next_id.fetch_update(SeqCst, SeqCst, |it| (it < gate).then(|| end(it))) {
+        let send_limit = shared.send_limit.load(SeqCst);
+        let end = |first: Id| first.saturating_add(10).min(send_limit);
+        match shared.next_id.fetch_update(SeqCst, SeqCst, |it| (it < send_limit).then(|| end(it))) {
             Ok(first) => return Some(first..end(first)),
             Err(next) if next >= shared.messages => return None,
             Err(_) => pause().await,

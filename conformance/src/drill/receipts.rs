@@ -13,7 +13,7 @@ use tokio::time::sleep_until;
 
 const DELETED: &str = "deleted after the restart";
 const LEFT: &str = "left to time out";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -58,7 +58,7 @@ impl Probe {
         }
         let request = json!({ "QueueUrl": queue_url, "ReceiptHandle": handle });
         let delete_succeeded =
-            match connection.insist::<IgnoredAny>("DeleteMessage", &request).await {
+            match connection.call_with_retries::<IgnoredAny>("DeleteMessage", &request).await {
                 Ok(_) => true,
                 Err(Failure::Rejected(..)) => false,
                 Err(failure) => return Err(failure.into()),
@@ -71,7 +71,7 @@ impl Probe {
     /// Sees which of the two come back.
     pub async fn finish(self, connection: &mut Connection) -> Result<AcrossRestart> {
         sleep_until(self.visible_again.into()).await;
-        let give_up = Instant::now() + PATIENCE;
+        let give_up = Instant::now() + TIMEOUT;
         let mut returned = Vec::new();
         let has = |returned: &[String], body| returned.iter().any(|it| it == body);
         while Instant::now() < give_up && returned.len() < 10 {
@@ -95,7 +95,7 @@ impl Probe {
 
 async fn receive(connection: &mut Connection, queue_url: &str) -> Result<Received<String>> {
     let request = json!({ "QueueUrl": queue_url, "WaitTimeSeconds": 2 });
-    Ok(connection.insist("ReceiveMessage", &request).await?)
+    Ok(connection.call_with_retries("ReceiveMessage", &request).await?)
 }
 
 /// Returns the receipt handle.
@@ -111,12 +111,12 @@ async fn send_and_receive(
         request["MessageDeduplicationId"] = unique().into();
     }
     connection.call::<IgnoredAny>("SendMessage", &request).await?;
-    let give_up = Instant::now() + PATIENCE;
+    let give_up = Instant::now() + TIMEOUT;
     while Instant::now() < give_up {
         if let Some(message) = receive(connection, queue_url).await?.messages.pop() {
             ensure!(message.body == body, "expected {body:?}, got {:?}", message.body);
             return Ok(message.receipt_handle);
         }
     }
-    bail!("a message did not arrive in {PATIENCE:?}")
+    bail!("a message did not arrive in {TIMEOUT:?}")
 }

@@ -1,12 +1,12 @@
 //! What a drill found, and which of it the card rules out.
 
-use super::checker::{Counts, Violations, Wronged};
 use super::faults::Fault;
 use super::moves::Move;
 use super::receipts::AcrossRestart;
 use crate::report::write_json;
 use anyhow::Result;
 use jiff::Timestamp;
+use qferry_checker::{Counts, Violations};
 use qferry_profiles::{Card, QueueType};
 use serde::Serialize;
 use std::fmt;
@@ -37,38 +37,10 @@ pub struct Findings {
     pub moves: Vec<Move>,
 }
 
-type RulesOut = fn(&Card) -> bool;
-
-impl Violations {
-    /// Each kind, and whether the card rules it out.
-    fn kinds(&self) -> [(&'static str, &Wronged, RulesOut); 7] {
-        let always = |_: &Card| true;
-        // A standard queue on a broker is at-least-once, as SQS's own is.
-        let exact =
-            |card: &Card| card.queue_type == QueueType::Fifo || card.receipts.stale_detected;
-        let durable = |card: &Card| card.receipts.survive_restart;
-        [
-            ("lost", &self.lost, always),
-            ("unexpected", &self.unexpected, always),
-            ("duplicated", &self.duplicated, exact),
-            ("out of order", &self.out_of_order, always),
-            ("held twice", &self.held_twice, exact),
-            ("with a rejected receipt", &self.receipts_rejected, durable),
-            ("dead-lettered too soon", &self.dead_too_soon, always),
-        ]
-    }
-}
-
 impl Findings {
     pub(super) fn against(&self, card: &Card) -> Vec<String> {
-        let mut problems = Vec::new();
-        for (kind, Wronged { count, examples }, ruled_out) in
-            self.violations.iter().flat_map(Violations::kinds)
-        {
-            if *count > 0 && ruled_out(card) {
-                problems.push(format!("{count} {kind}, such as {examples:?}"));
-            }
-        }
+        let mut problems: Vec<_> =
+            self.violations.iter().flat_map(|it| it.ruled_out_by(card)).collect();
         let died = self.receipts_across_restart.is_some_and(|it| it != AcrossRestart::Survived);
         if died && card.receipts.survive_restart {
             problems.push("a receipt did not survive a restart, though the card says so".into());
@@ -148,11 +120,12 @@ impl fmt::Display for DrillReport {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use qferry_checker::Affected;
     use qferry_profiles::Library;
 
     #[test]
     fn the_card_decides_which_findings_are_problems() {
-        let one = || Wronged::from_iter([1]);
+        let one = || Affected::from_iter([1]);
         let violations = Violations {
             lost: one(),
             unexpected: one(),

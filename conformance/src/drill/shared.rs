@@ -1,7 +1,7 @@
 //! What the producers, the consumers and the faults of one drill have in common.
 
-use super::history::{Id, Time};
 use crate::fixture::{unique, visibility_near};
+use qferry_checker::history::{Id, Time};
 use qferry_profiles::{Card, QueueType};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ pub struct Shared {
     /// The first id that no producer has taken.
     pub next_id: AtomicU32,
     /// Producers stop short of this id, so that they cannot finish before the faults do.
-    pub gate: AtomicU32,
+    pub send_limit: AtomicU32,
     pub acknowledged: AtomicU64,
     pub deliveries: AtomicU64,
     /// Consumers leave this many messages waiting, so that a move has something to copy.
@@ -57,7 +57,7 @@ impl Shared {
             tag: unique(),
             began: Instant::now(),
             next_id: AtomicU32::new(0),
-            gate: AtomicU32::new(0),
+            send_limit: AtomicU32::new(0),
             acknowledged: AtomicU64::new(0),
             deliveries: AtomicU64::new(0),
             backlog: AtomicU64::new(0),
@@ -73,7 +73,7 @@ impl Shared {
     }
 
     /// The same drill, as the consumers of another queue see it.
-    pub fn beside(&self, queue_url: String) -> Self {
+    pub fn for_queue(&self, queue_url: String) -> Self {
         let fresh = Self::new(self.card.clone(), queue_url, self.messages);
         Self { tag: self.tag.clone(), began: self.began, ..fresh }
     }
@@ -101,12 +101,12 @@ impl Shared {
     }
 
     /// Notes that a message may have been hidden just now.
-    pub fn stir(&self) {
+    pub fn note_hidden(&self) {
         let longest = Time::from(self.extension()) * SECOND;
         self.hidden_until.fetch_max(self.now() + longest + 2 * SECOND, SeqCst);
     }
 
-    /// Whether the receives that are out, and one more, could eat into the backlog that is to be left.
+    /// Whether one more receive, with those in flight, could take messages that must stay waiting.
     pub fn is_down_to_backlog(&self) -> bool {
         let (backlog, sent) = (self.backlog.load(SeqCst), self.acknowledged.load(SeqCst));
         let taken = self.deliveries.load(SeqCst) + 10 * self.receives_out.load(SeqCst);
@@ -114,7 +114,7 @@ impl Shared {
     }
 
     pub fn begin_draining(&self) {
-        self.stir();
+        self.note_hidden();
         self.draining.store(true, SeqCst);
     }
 

@@ -81,7 +81,7 @@ impl Connection {
     }
 
     /// Makes a call that is safe to repeat, and repeats it through a short outage.
-    pub async fn insist<T: DeserializeOwned>(
+    pub async fn call_with_retries<T: DeserializeOwned>(
         &mut self,
         action: &'static str,
         request: &impl Request,

@@ -93,13 +93,13 @@ impl Connection {
         attributes: &BTreeMap<&str, String>,
     ) -> Result<String> {
         let request = json!({ "QueueName": name, "Attributes": attributes });
-        let answer: serde_json::Value = self.insist("CreateQueue", &request).await?;
+        let answer: serde_json::Value = self.call_with_retries("CreateQueue", &request).await?;
         let url = answer["QueueUrl"].as_str().map(String::from);
         url.ok_or_else(|| anyhow!("CreateQueue was answered without a QueueUrl"))
     }
 
     pub async fn delete_queue(&mut self, url: &str) -> Result<()> {
-        self.insist::<IgnoredAny>("DeleteQueue", &json!({ "QueueUrl": url })).await?;
+        self.call_with_retries::<IgnoredAny>("DeleteQueue", &json!({ "QueueUrl": url })).await?;
         Ok(())
     }
 }

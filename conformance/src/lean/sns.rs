@@ -84,7 +84,7 @@ impl Connection {
         let mut form = Form::default();
         form.add("Name", &queue_name(prefix, kind));
         form.add_attributes(&[fifo, attributes].concat());
-        let answer: Value = self.insist("CreateTopic", &form).await?;
+        let answer: Value = self.call_with_retries("CreateTopic", &form).await?;
         answer["TopicArn"].as_str().map(String::from).context("CreateTopic gave no TopicArn")
     }
 
@@ -97,21 +97,21 @@ impl Connection {
     ) -> Result<()> {
         let policy = json!({ "Policy": policy_for_topic(topic_arn) });
         let request = json!({ "QueueUrl": queue_url, "Attributes": policy });
-        self.insist::<IgnoredAny>("SetQueueAttributes", &request).await?;
+        self.call_with_retries::<IgnoredAny>("SetQueueAttributes", &request).await?;
         let request = json!({ "QueueUrl": queue_url, "AttributeNames": ["QueueArn"] });
-        let answer: Value = self.insist("GetQueueAttributes", &request).await?;
+        let answer: Value = self.call_with_retries("GetQueueAttributes", &request).await?;
         let queue_arn =
             answer["Attributes"]["QueueArn"].as_str().context("there is no QueueArn")?;
         let mut form = Form::of_topic(topic_arn);
         form.add("Protocol", "sqs");
         form.add("Endpoint", queue_arn);
         form.add_attributes(attributes);
-        self.insist::<IgnoredAny>("Subscribe", &form).await?;
+        self.call_with_retries::<IgnoredAny>("Subscribe", &form).await?;
         Ok(())
     }
 
     pub async fn delete_topic(&mut self, arn: &str) -> Result<()> {
-        self.insist::<IgnoredAny>("DeleteTopic", &Form::of_topic(arn)).await?;
+        self.call_with_retries::<IgnoredAny>("DeleteTopic", &Form::of_topic(arn)).await?;
         Ok(())
     }
 }

@@ -108,6 +108,6 @@ impl Matrix {
         let rows: Vec<Value> = self.runs.iter().map(row).collect();
         write_json(folder, "matrix.json", &json!({ "runs": rows }))?;
         write_file(folder, "matrix.md", self.markdown())?;
-        write_file(folder, "matrix.html", html::matrix(self))
+        write_file(folder, "matrix.html", html::matrix(self)?)
     }
 }

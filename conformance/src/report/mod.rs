@@ -132,6 +132,12 @@ impl Report {
         self.cases.iter().filter(move |case| case.outcome == outcome)
     }
 
+    /// Each feature with its cases, in the order in which they are listed.
+    fn by_feature(&self) -> impl Iterator<Item = (&str, &[CaseResult])> {
+        let features = self.cases.chunk_by(|a, b| a.feature() == b.feature());
+        features.filter_map(|cases| Some((cases.first()?.feature(), cases)))
+    }
+
     /// The run's circumstances, as every form of the report lists them.
     fn facts(&self) -> Vec<(&'static str, String)> {
         let tolerated = self.tolerate.iter().filter_map(|one| serde_json::to_string(one).ok());
@@ -165,7 +171,7 @@ impl Report {
         write_json(folder, REPORT_FILE, self)?;
         write_file(folder, "junit.xml", junit::render(self)?)?;
         write_file(folder, "report.md", markdown::report(self))?;
-        write_file(folder, "report.html", html::report(self))
+        write_file(folder, "report.html", html::report(self)?)
     }
 }
 
@@ -180,7 +186,8 @@ impl fmt::Display for Report {
     }
 }
 
-/// An endpoint's words on one line, without the characters that XML bars and terminals obey.
+/// An endpoint's text on one line, without the control characters that XML forbids and that a
+/// terminal would act on.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }

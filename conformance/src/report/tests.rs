@@ -76,8 +76,9 @@ fn text_from_outside_is_never_markup() {
     let mut report = mixed();
     report.cases[0].name = MARKUP.into();
     let matrix = Matrix::new(vec![report.clone()]);
-    for page in [html::report(&report), html::matrix(&matrix)] {
-        assert!(page.contains("&lt;script&gt;") && !page.contains("<script"), "{page}");
+    for page in [html::report(&report).unwrap(), html::matrix(&matrix).unwrap()] {
+        assert!(page.contains("&#60;script&#62;") && !page.contains("<script"), "{page}");
+        assert!(!page.contains('\0'));
     }
     for text in [markdown::report(&report), matrix.markdown()] {
         assert!(text.contains(r"\</script\> \|") && !text.contains("<script>"), "{text}");

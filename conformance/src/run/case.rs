@@ -28,7 +28,7 @@ impl Finding {
     }
 }
 
-/// An end that says nothing about the endpoint. It travels as an error, so that `?` carries it.
+/// A case ended without a verdict on the endpoint. This is an error type so that `?` can return it.
 #[derive(Debug, thiserror::Error)]
 pub enum Undecided {
     #[error("{0}")]
@@ -59,7 +59,7 @@ pub struct Case {
     /// `feature/case`. The same name means the same question on every card.
     pub name: &'static str,
     pub claim: &'static str,
-    /// It mostly waits, and so does not queue for its turn.
+    /// It mostly waits, so it does not count towards the limit on cases that run at once.
     pub lengthy: bool,
     only: Option<QueueType>,
     body: Body,

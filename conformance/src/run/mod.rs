@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 const CASES_AT_ONCE: usize = 16;
 const ATTEMPTS: u32 = 3;
 const MOST_DETAIL_CHARS: usize = 2_000;
-pub const DEFAULT_PATIENCE_SECONDS: u64 = 30;
+pub const DEFAULT_TIMEOUT_SECONDS: u64 = 30;
 
 pub struct Options {
     pub endpoint: String,
@@ -46,7 +46,7 @@ pub struct Options {
     /// Also runs SNS's cases.
     pub sns: bool,
     /// How late something that must happen may be.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Ends the cases early. Their queues are still removed.
     pub interrupt: CancellationToken,
 }
@@ -63,7 +63,7 @@ impl Options {
             filters: Vec::new(),
             thorough: false,
             sns: false,
-            patience: Duration::from_secs(DEFAULT_PATIENCE_SECONDS),
+            timeout: Duration::from_secs(DEFAULT_TIMEOUT_SECONDS),
             interrupt: CancellationToken::new(),
         }
     }
@@ -74,7 +74,7 @@ impl Options {
     }
 
     fn case_limit(&self) -> Duration {
-        Duration::from_secs(if self.thorough { 1_800 } else { 90 }) + 3 * self.patience
+        Duration::from_secs(if self.thorough { 1_800 } else { 90 }) + 3 * self.timeout
     }
 }
 
@@ -163,7 +163,7 @@ async fn decide(case: &Case, clients: &Clients, options: &Arc<Options>) -> CaseR
     }
 }
 
-/// Slowness and overload leave a case's question open, so it is asked again on new queues.
+/// A case that met slowness or overload has no verdict, so it is run again on new queues.
 fn is_setback(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(Undecided::TooSlow))
         || error.downcast_ref().is_some_and(CallError::is_overload)

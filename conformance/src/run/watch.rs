@@ -50,8 +50,8 @@ fn quoted_all(bodies: &[&str]) -> String {
 }
 
 impl Queue {
-    fn patience(&self) -> Duration {
-        self.cx.options.patience
+    fn timeout(&self) -> Duration {
+        self.cx.options.timeout
     }
 
     /// The first answer that is not empty, for messages that are due by `due`.
@@ -63,7 +63,7 @@ impl Queue {
     ) -> Result<Option<Vec<Delivery>>> {
         let most = most.min(10);
         loop {
-            let last_try = Instant::now() > due + self.patience();
+            let last_try = Instant::now() > due + self.timeout();
             let limit = parameter(u32::try_from(most)?);
             let found = self.receive_with(|ask| adjust(ask.max_number_of_messages(limit))).await?;
             ensure!(found.len() <= most, "a receive for {most} messages gave {}", found.len());
@@ -81,7 +81,7 @@ impl Queue {
     /// What one receive hands out, up to `most`.
     pub async fn next_batch(&self, most: usize) -> Result<Vec<Delivery>> {
         let found = self.next_due(Instant::now(), most, identity).await?;
-        found.with_context(|| format!("no message arrived in {:?}", self.patience()))
+        found.with_context(|| format!("no message arrived in {:?}", self.timeout()))
     }
 
     /// Receives the one message that is due.
@@ -112,7 +112,7 @@ impl Queue {
         let found = self.next_due(due.map_or(now, |due| due.max(now)), 1, adjust).await?;
         let found = found.and_then(|mut found| found.pop());
         let found = found.with_context(|| {
-            format!("{} did not arrive within {:?} of its time", quoted(body), self.patience())
+            format!("{} did not arrive within {:?} of its time", quoted(body), self.timeout())
         })?;
         ensure!(found.body() == body, "expected {}, got {}", quoted(body), quoted(found.body()));
         let early = due.map_or(Duration::ZERO, |due| due.saturating_duration_since(found.answered));
@@ -179,7 +179,7 @@ impl Queue {
 
     /// Waits for an attribute, which replicas and counts may report late.
     pub async fn comes_to(&self, name: &str, expected: &str) -> Result<()> {
-        let give_up = Instant::now() + self.patience();
+        let give_up = Instant::now() + self.timeout();
         loop {
             let last_try = Instant::now() > give_up;
             let found = self.attribute(name).await?;

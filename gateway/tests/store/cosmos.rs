@@ -47,19 +47,19 @@ async fn measure(rig: &mut Rig, meter: &Meter, on: &Emulator, queue: &Queue) -> 
     let count = || ["batch", "read", "query"].map(calls);
     rig.advance(seconds(300)).await;
     rig.sweep().await;
-    on.take_tally();
+    on.take_counters();
     let before = count();
     for _ in 0..MESSAGES {
         rig.send(queue, &words(queue.fifo, [rig.now.to_string()].into_iter())).await;
         let received = rig.receive(queue, 1).await;
         assert_eq!(rig.delete(queue, &received).await, [Verdict::Done]);
     }
-    let (after, traffic) = (count(), on.take_tally());
+    let (after, traffic) = (count(), on.take_counters());
     let [batches, reads, queries] = [0, 1, 2].map(|at| (after[at] - before[at]) / MESSAGES);
     rig.advance(seconds(300)).await;
     rig.sweep().await;
     // Dividing leaves out the sweep's own turn, which is no message's.
-    let writes = (traffic.writes + on.take_tally().writes) / MESSAGES;
+    let writes = (traffic.writes + on.take_counters().writes) / MESSAGES;
     let requests = batches + reads + queries;
     (Operations { billed: [writes, reads, queries], requests }, traffic.rows / MESSAGES)
 }

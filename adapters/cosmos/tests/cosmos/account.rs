@@ -147,9 +147,9 @@ async fn an_audit_changes_nothing_and_names_what_is_amiss() {
     let backend = at(400).open(host()).await.unwrap();
     let queue = placement(&*backend, None).await;
     backend.provision(&queue).await.unwrap();
-    emulator.take_tally();
+    emulator.take_counters();
     assert_eq!(at(400).audit().await.unwrap(), [""; 0]);
-    assert_eq!(emulator.take_tally().writes, 0);
+    assert_eq!(emulator.take_counters().writes, 0);
 
     let all = emulator.containers().await.unwrap();
     let mut container = all.into_iter().find(|it| it["id"] == queue.resource).unwrap();

@@ -38,7 +38,7 @@ async fn a_write_whose_reply_is_lost_is_found_by_reading() {
     for fifo in KINDS {
         let rig = Rig::new(fifo).await;
         for mishap in [Mishap::TimeOut, Mishap::Cut] {
-            rig.emulator.take_tally();
+            rig.emulator.take_counters();
             rig.at_next_write(mishap);
             rig.send(&format!("g:{mishap:?}")).await;
             rig.at_next_write(mishap);
@@ -47,7 +47,7 @@ async fn a_write_whose_reply_is_lost_is_found_by_reading() {
             assert_eq!(found[0].message.receives, 1);
             rig.at_next_write(mishap);
             rig.delete(&found).await;
-            assert_eq!(rig.emulator.take_tally().mishaps, 3);
+            assert_eq!(rig.emulator.take_counters().mishaps, 3);
         }
         rig.clock.advance(qferry_contract::seconds(31));
         assert_eq!(rig.receive(10).await, []);
@@ -101,7 +101,7 @@ async fn empty_pages_are_followed() {
         let first = rig.receive(1).await;
         rig.delete(&first).await;
         assert_eq!([bodies(&first), rig.drain().await].concat(), ["a", "b", "c"]);
-        assert!(rig.emulator.take_tally().mishaps > 3);
+        assert!(rig.emulator.take_counters().mishaps > 3);
     }
 }
 

@@ -69,8 +69,8 @@ async fn one_replica_sweeps_a_queue_in_each_period() {
     let rig = Rig::new(None).await;
     let other = rig.replica().await;
     rig.sweep_after(60).await;
-    rig.emulator.take_tally();
+    rig.emulator.take_counters();
     other.sweep_after(59).await;
-    let tally = rig.emulator.take_tally();
-    assert_eq!((tally.queries, tally.reads, tally.batches), (1, 0, 0));
+    let counters = rig.emulator.take_counters();
+    assert_eq!((counters.queries, counters.reads, counters.batches), (1, 0, 0));
 }

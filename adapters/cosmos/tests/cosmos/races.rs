@@ -50,7 +50,7 @@ async fn a_send_does_not_disturb_a_claim_on_its_group() {
         rig.send("g:one").await;
         let (found, _) = overtake(&rig, rig.receive(10), other.send("g:two")).await;
         assert_eq!(bodies(&found), ["one"]);
-        assert_eq!(rig.emulator.take_tally().lost_races, 0);
+        assert_eq!(rig.emulator.take_counters().lost_races, 0);
     }
 }
 

@@ -10,7 +10,7 @@ mod resource_manager;
 mod serve;
 mod switches;
 
-pub use switches::{Mishap, Switches, Tally};
+pub use switches::{Counters, Mishap, Switches};
 
 use anyhow::{Result, ensure};
 use axum::http::Method;
@@ -74,8 +74,8 @@ impl Emulator {
     }
 
     /// What has been served since the last call of this.
-    pub fn take_tally(&self) -> Tally {
-        std::mem::take(&mut self.service.tally.lock())
+    pub fn take_counters(&self) -> Counters {
+        std::mem::take(&mut self.service.counters.lock())
     }
 
     /// Waits until a write is being held.

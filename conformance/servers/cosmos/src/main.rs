@@ -29,6 +29,6 @@ async fn main() -> anyhow::Result<()> {
     let interrupted = tokio::signal::ctrl_c();
     print!("{}", emulator.config(&flags.profile));
     interrupted.await?;
-    println!("# faults injected: {}", emulator.take_tally().mishaps);
+    println!("# faults injected: {}", emulator.take_counters().mishaps);
     Ok(())
 }

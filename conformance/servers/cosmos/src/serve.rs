@@ -1,7 +1,7 @@
 //! The server: each request goes to the emulator, unless a switch says otherwise.
 
 use crate::exchange::{Call, PARTITION_KEY, Reply};
-use crate::{DATABASE, Mishap, Switches, Tally, resource_manager};
+use crate::{Counters, DATABASE, Mishap, Switches, resource_manager};
 use anyhow::Result;
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
@@ -26,7 +26,7 @@ pub struct Service {
     emulator: InMemoryEmulatorHttpClient,
     pub url: Url,
     pub switches: Mutex<Switches>,
-    pub tally: Mutex<Tally>,
+    pub counters: Mutex<Counters>,
     pub holding: Notify,
     pub released: Notify,
     /// What each container was created with. The emulator forgets autoscale settings.
@@ -71,8 +71,8 @@ impl Service {
         let account = VirtualAccountConfig::new(vec![VirtualRegion::new("East US", url.clone())])?;
         let emulator = InMemoryEmulatorHttpClient::try_new(account)?;
         emulator.store().create_database(DATABASE);
-        let (switches, tally, holding, released, capacities, accepted) = Default::default();
-        Ok(Self { emulator, url, switches, tally, holding, released, capacities, accepted })
+        let (switches, counters, holding, released, capacities, accepted) = Default::default();
+        Ok(Self { emulator, url, switches, counters, holding, released, capacities, accepted })
     }
 
     pub async fn execute(&self, call: &Call) -> Result<Reply> {
@@ -120,7 +120,7 @@ impl Service {
     async fn for_documents(&self, mut call: Call) -> Result<Option<Reply>> {
         let is_write = call.header("x-ms-cosmos-is-batch-request").is_some();
         let mishap = self.switches.lock().mishap(is_write);
-        self.tally.lock().mishaps += u64::from(mishap.is_some());
+        self.counters.lock().mishaps += u64::from(mishap.is_some());
         match mishap {
             Some(Mishap::Throttle(pause)) => {
                 let reply = Reply::error(StatusCode::TOO_MANY_REQUESTS, 3200, "Rate is large.");
@@ -168,22 +168,22 @@ impl Service {
             return Ok(Reply::error(StatusCode::FORBIDDEN, 1014, message));
         }
         let reply = self.execute(call).await?;
-        let mut tally = self.tally.lock();
-        tally.batches += 1;
-        tally.lost_races += u64::from(reply.status == StatusCode::MULTI_STATUS);
-        tally.writes += if reply.status == StatusCode::OK { operations.len() as u64 } else { 0 };
+        let mut counters = self.counters.lock();
+        counters.batches += 1;
+        counters.lost_races += u64::from(reply.status == StatusCode::MULTI_STATUS);
+        counters.writes += if reply.status == StatusCode::OK { operations.len() as u64 } else { 0 };
         Ok(reply)
     }
 
     async fn read(&self, call: &mut Call) -> Result<Reply> {
         if call.method == Method::GET {
-            self.tally.lock().reads += 1;
+            self.counters.lock().reads += 1;
             return self.execute(call).await;
         }
         let is_plan = call.header("x-ms-cosmos-is-query-plan-request").is_some();
         match call.header(CONTINUATION) {
             None if self.switches.lock().empty_pages && !is_plan => {
-                self.tally.lock().mishaps += 1;
+                self.counters.lock().mishaps += 1;
                 let page = json!({ "_rid": "", "Documents": [], "_count": 0 });
                 return Reply::new(StatusCode::OK, &page).with(CONTINUATION, AFTER_EMPTY_PAGE);
             }
@@ -191,8 +191,8 @@ impl Service {
             _ => {}
         }
         let reply = self.execute(call).await?;
-        let mut tally = self.tally.lock();
-        (tally.queries, tally.rows) = (tally.queries + 1, tally.rows + reply.rows());
+        let mut counters = self.counters.lock();
+        (counters.queries, counters.rows) = (counters.queries + 1, counters.rows + reply.rows());
         Ok(reply)
     }
 }

@@ -59,7 +59,7 @@ impl Switches {
 
 /// Requests for documents. A query over all partitions counts once for each physical one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct Counters {
     pub reads: u64,
     pub queries: u64,
     /// The rows that those queries returned.

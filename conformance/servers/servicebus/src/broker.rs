@@ -173,7 +173,7 @@ impl Broker {
             .for_each(|it| self.drop_peer(it));
     }
 
-    /// Runs an operation under the fault that is next in line for it. `work` applies it if it is
+    /// Runs an operation with the next fault that a test has queued for it. `work` applies it if it is
     /// given `Ok`, and answers in any case.
     pub fn attempt(
         &mut self,
@@ -228,7 +228,7 @@ impl Broker {
         self.detach_where(Refusal::NO_SESSION, |_, _, link| gave_up(link));
     }
 
-    /// What need not be prompt.
+    /// Periodic work that need not happen at an exact time.
     pub fn slow_tick(&mut self) {
         let now = now();
         self.entities.values_mut().for_each(|entity| entity.forget_ids(now));

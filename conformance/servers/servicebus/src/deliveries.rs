@@ -62,8 +62,8 @@ impl Broker {
         let (link, entity) = (self.links.get(&id)?, self.entities.get_mut(queue)?);
         let session = self.sessions.get(&id.session())?;
         let has_room = u64::from(session.next_outgoing_id) < session.their_window_end;
-        let Kind::Receives(lane) = &link.kind else { return None };
-        let stored = (link.credit() > 0 && has_room).then(|| entity.take(lane))??;
+        let Kind::Receives(subqueue) = &link.kind else { return None };
+        let stored = (link.credit() > 0 && has_room).then(|| entity.take(subqueue))??;
         let locks = link.theirs.snd_settle_mode != SenderSettleMode::Settled;
         let (token, until) = (locks.then(Uuid::new_v4), now() + entity.settings.lock);
         let message = stored.encode(locks.then_some(until));

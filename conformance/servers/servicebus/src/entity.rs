@@ -13,7 +13,7 @@ use uuid::Uuid;
 const MAX_ID_CHARS: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Lane {
+pub enum Subqueue {
     Main,
     Session(String),
     Dead,
@@ -25,7 +25,7 @@ pub struct Stored {
     pub sequence: i64,
     pub enqueued_at: i64,
     pub failed_deliveries: u32,
-    lane: Lane,
+    subqueue: Subqueue,
 }
 
 pub struct Lock {
@@ -43,8 +43,8 @@ pub enum Disposal {
 pub struct Entity {
     pub settings: Settings,
     last_sequence: i64,
-    /// No lane is empty.
-    lanes: HashMap<Lane, BTreeMap<i64, Stored>>,
+    /// No subqueue is empty.
+    subqueues: HashMap<Subqueue, BTreeMap<i64, Stored>>,
     scheduled: Vec<Stored>,
     pub locks: HashMap<Uuid, (Lock, Stored)>,
     pub sessions: HashMap<String, Lock>,
@@ -65,11 +65,11 @@ fn session_of(message: &Sections) -> Option<&String> {
 
 impl Entity {
     pub fn new(settings: Settings) -> Self {
-        let (lanes, scheduled, locks, sessions, seen) = Default::default();
-        Self { settings, last_sequence: 0, lanes, scheduled, locks, sessions, seen }
+        let (subqueues, scheduled, locks, sessions, seen) = Default::default();
+        Self { settings, last_sequence: 0, subqueues, scheduled, locks, sessions, seen }
     }
 
-    /// Stores all or none. A duplicate is dropped without a word.
+    /// Stores all or none. A duplicate is dropped silently.
     pub fn enqueue(&mut self, messages: Vec<Sections>) -> Result<(), Refusal> {
         let first_session = messages.first().and_then(session_of);
         for message in &messages {
@@ -86,7 +86,7 @@ impl Entity {
                 return Err(Refusal::invalid("Each message needs a SessionId, one to a batch."));
             }
         }
-        // Whether the service looks within a batch is not documented, so this does not.
+        // Whether the service finds duplicates within one batch is not documented, so this does not.
         let (now, window) = (now(), self.settings.dedup_window);
         let is_new = |it: &Sections| {
             id_of(it).and_then(|id| self.seen.get(id)).is_none_or(|end| *end <= now)
@@ -95,12 +95,13 @@ impl Entity {
             self.seen
                 .extend(window.zip(id_of(&message)).map(|(window, id)| (id.clone(), now + window)));
             let session = session_of(&message).filter(|_| self.settings.sessions);
-            let lane = session.cloned().map_or(Lane::Main, Lane::Session);
+            let subqueue = session.cloned().map_or(Subqueue::Main, Subqueue::Session);
             let enqueued_at = match annotation(&message, "x-opt-scheduled-enqueue-time") {
                 Some(Value::Timestamp(due)) => due.milliseconds().max(now),
                 _ => now,
             };
-            let stored = Stored { message, sequence: 0, enqueued_at, failed_deliveries: 0, lane };
+            let stored =
+                Stored { message, sequence: 0, enqueued_at, failed_deliveries: 0, subqueue };
             if enqueued_at > now { self.scheduled.push(stored) } else { self.append(stored) }
         }
         Ok(())
@@ -112,7 +113,7 @@ impl Entity {
     }
 
     fn put(&mut self, stored: Stored) {
-        self.lanes.entry(stored.lane.clone()).or_default().insert(stored.sequence, stored);
+        self.subqueues.entry(stored.subqueue.clone()).or_default().insert(stored.sequence, stored);
     }
 
     /// Says whether a scheduled message fell due.
@@ -127,15 +128,15 @@ impl Entity {
         self.seen.retain(|_, end| *end > now);
     }
 
-    pub fn take(&mut self, lane: &Lane) -> Option<Stored> {
+    pub fn take(&mut self, subqueue: &Subqueue) -> Option<Stored> {
         loop {
-            let line = self.lanes.get_mut(lane)?;
+            let line = self.subqueues.get_mut(subqueue)?;
             let (_, first) = line.pop_first()?;
-            let expired =
-                *lane != Lane::Dead && first.enqueued_at + self.settings.time_to_live <= now();
+            let expired = *subqueue != Subqueue::Dead
+                && first.enqueued_at + self.settings.time_to_live <= now();
             // One expired message takes its session with it.
-            if line.is_empty() || (expired && matches!(lane, Lane::Session(_))) {
-                self.lanes.remove(lane);
+            if line.is_empty() || (expired && matches!(subqueue, Subqueue::Session(_))) {
+                self.subqueues.remove(subqueue);
             }
             if !expired {
                 return Some(first);
@@ -144,10 +145,10 @@ impl Entity {
     }
 
     pub fn peek(&self, from: i64, most: usize) -> Vec<&Stored> {
-        let ready = self.lanes.values().flat_map(BTreeMap::values);
+        let ready = self.subqueues.values().flat_map(BTreeMap::values);
         let all = ready.chain(self.locks.values().map(|(_, stored)| stored));
         let mut found: Vec<_> =
-            all.filter(|it| it.sequence >= from && it.lane != Lane::Dead).collect();
+            all.filter(|it| it.sequence >= from && it.subqueue != Subqueue::Dead).collect();
         found.sort_by_key(|it| it.sequence);
         found.truncate(most);
         found
@@ -155,8 +156,10 @@ impl Entity {
 
     /// The unlocked session with the oldest message.
     pub fn free_session(&self) -> Option<String> {
-        let free = self.lanes.iter().filter_map(|(lane, line)| match lane {
-            Lane::Session(id) if !self.sessions.contains_key(id) => Some((line.keys().next(), id)),
+        let free = self.subqueues.iter().filter_map(|(subqueue, line)| match subqueue {
+            Subqueue::Session(id) if !self.sessions.contains_key(id) => {
+                Some((line.keys().next(), id))
+            }
             _ => None,
         });
         free.min().map(|(_, id)| id.clone())
@@ -179,7 +182,7 @@ impl Entity {
         if let Some(reason) = reason {
             let properties = stored.message.application_properties.get_or_insert_default();
             properties.0.insert("DeadLetterReason".into(), SimpleValue::String(reason));
-            stored.lane = Lane::Dead;
+            stored.subqueue = Subqueue::Dead;
         }
         self.put(stored);
         Ok(())
@@ -195,7 +198,9 @@ impl Entity {
 
     /// Says whether any ran out. A session's lock stands for those of its messages.
     pub fn expire_message_locks(&mut self, now: i64) -> bool {
-        self.give_back(true, |lock, it| lock.until <= now && !matches!(it.lane, Lane::Session(_)))
+        self.give_back(true, |lock, it| {
+            lock.until <= now && !matches!(it.subqueue, Subqueue::Session(_))
+        })
     }
 
     fn give_back(&mut self, counts: bool, which: impl Fn(&Lock, &Stored) -> bool) -> bool {
@@ -209,8 +214,8 @@ impl Entity {
     }
 
     pub fn census(&self) -> Census {
-        let dead_lettered = self.lanes.get(&Lane::Dead).map_or(0, BTreeMap::len);
-        let ready = self.lanes.values().map(BTreeMap::len).sum::<usize>() - dead_lettered;
+        let dead_lettered = self.subqueues.get(&Subqueue::Dead).map_or(0, BTreeMap::len);
+        let ready = self.subqueues.values().map(BTreeMap::len).sum::<usize>() - dead_lettered;
         Census { ready, locked: self.locks.len(), scheduled: self.scheduled.len(), dead_lettered }
     }
 }

@@ -61,7 +61,7 @@ impl Refusal {
         Self(503, "com.microsoft:server-busy", "Throttled. Error code : 50009. Wait 2 seconds.");
     pub const FULL: Self = Self(403, "amqp:resource-limit-exceeded", "The entity is full.");
     pub const BROKEN: Self = Self(500, "amqp:internal-error", "The service failed.");
-    /// Microsoft's client goes by these words.
+    /// Microsoft's client recognizes an error by this text.
     pub const MISSING: Self =
         Self(404, "amqp:not-found", "The messaging entity 'it' could not be found.");
     pub const DENIED: Self = Self(401, "amqp:unauthorized-access", "No valid token has the right.");

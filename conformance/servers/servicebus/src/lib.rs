@@ -71,7 +71,7 @@ impl FakeServiceBus {
         format!("{};UseDevelopmentEmulator=true", self.tls_connection_string())
     }
 
-    /// The next operation of this kind meets the fault. Faults wait in line.
+    /// The next operation of this kind meets the fault. Several faults apply in turn.
     pub fn inject(&self, operation: Operation, fault: Fault) {
         self.broker.lock().faults.add(operation, fault);
     }

@@ -2,7 +2,7 @@
 
 use crate::access::{Right, path_of};
 use crate::broker::{Broker, LinkId, SessionId};
-use crate::entity::{Lane, Lock};
+use crate::entity::{Lock, Subqueue};
 use crate::faults::{Operation, Refusal};
 use crate::now;
 use fe2o3_amqp::frames::amqp::FrameBody;
@@ -23,7 +23,7 @@ pub enum Kind {
     Sends,
     Requests,
     TakesReplies,
-    Receives(Lane),
+    Receives(Subqueue),
     /// Its attach has had no answer yet.
     AwaitsSession {
         until: i64,
@@ -68,8 +68,8 @@ impl Broker {
             (true, true) => Kind::Requests,
             (true, false) => Kind::TakesReplies,
             (false, true) => Kind::Sends,
-            (false, false) if path.ends_with("/$deadletterqueue") => Kind::Receives(Lane::Dead),
-            (false, false) => Kind::Receives(Lane::Main),
+            (false, false) if path.ends_with("/$deadletterqueue") => Kind::Receives(Subqueue::Dead),
+            (false, false) => Kind::Receives(Subqueue::Main),
         };
         let delivery_count = theirs.initial_delivery_count.filter(|_| sends).unwrap_or_default();
         let limit = if sends { delivery_count + SEND_CREDIT } else { 0 };
@@ -119,7 +119,7 @@ impl Broker {
         let entity = self.entities.get(link.queue()).ok_or(Refusal::MISSING)?;
         let filter =
             link.theirs.source.as_ref().and_then(|it| it.filter.as_ref()?.get(SESSION_FILTER));
-        match (link.kind == Kind::Receives(Lane::Main), entity.settings.sessions, filter) {
+        match (link.kind == Kind::Receives(Subqueue::Main), entity.settings.sessions, filter) {
             (false, ..) | (true, false, None) => self.answer_attach(id, true),
             (true, true, Some(Value::String(session))) if entity.sessions.contains_key(session) => {
                 return Err(Refusal::SESSION_TAKEN);
@@ -152,7 +152,7 @@ impl Broker {
         entity
             .sessions
             .insert(session.clone(), Lock { link: id, until: now() + entity.settings.lock });
-        link.kind = Kind::Receives(Lane::Session(session));
+        link.kind = Kind::Receives(Subqueue::Session(session));
         self.answer_attach(id, true);
     }
 
@@ -172,7 +172,7 @@ impl Broker {
         if !accepted {
             (ours.source, ours.target) = (None, None);
         }
-        if let (Kind::Receives(Lane::Session(session)), Some(source)) =
+        if let (Kind::Receives(Subqueue::Session(session)), Some(source)) =
             (&link.kind, &mut ours.source)
         {
             let until = entity.and_then(|it| it.sessions.get(session)).map_or(0, |lock| lock.until);
@@ -215,7 +215,7 @@ impl Broker {
         if let Some(line) = self.waiting.get_mut(link.queue()) {
             line.retain(|waiting| *waiting != id);
         }
-        if let Kind::Receives(Lane::Session(session)) = &link.kind
+        if let Kind::Receives(Subqueue::Session(session)) = &link.kind
             && let Some(entity) = self.entities.get_mut(link.queue())
         {
             entity.unlock_session(session, id, false);

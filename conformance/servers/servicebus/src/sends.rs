@@ -25,7 +25,7 @@ impl Broker {
         session.next_incoming_id = session.next_incoming_id.wrapping_add(1);
         session.our_window =
             session.our_window.checked_sub(1).ok_or(Refusal::invalid("The window is closed."))?;
-        // It may have crossed our detach.
+        // The client may have sent it before our detach reached it.
         let Some(link) = self.links.get_mut(&id) else { return Ok(()) };
         let more = part.more;
         let (_, message) = link.partial.get_or_insert((part, Vec::new()));

@@ -52,7 +52,7 @@ impl Pair {
         let exact = card.dead_letters.mode != DeadLetterMode::Native;
         let most = if exact { *receives } else { receives.saturating_mul(3) };
         let (mut delivered, mut failures) = (Vec::new(), 0);
-        let mut give_up = Instant::now() + source.cx.options.patience;
+        let mut give_up = Instant::now() + source.cx.options.timeout;
         loop {
             let last_try = Instant::now() > give_up;
             for delivery in source.receive_with(|ask| ask.max_number_of_messages(1)).await? {
@@ -66,7 +66,7 @@ impl Pair {
                 } else {
                     source.settle(&delivery).await?;
                 }
-                give_up = Instant::now() + source.cx.options.patience;
+                give_up = Instant::now() + source.cx.options.timeout;
                 delivered.push(delivery);
             }
             if let Some(dead) = target.receive_with(|ask| ask.wait_time_seconds(0)).await?.pop() {

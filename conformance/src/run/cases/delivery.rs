@@ -77,7 +77,7 @@ async fn competing(cx: Context) -> Result<Finding> {
     let seen = AtomicUsize::new(0);
     let consume = || async {
         let mut mine = Vec::new();
-        let (mut known, mut give_up) = (0, Instant::now() + cx.options.patience);
+        let (mut known, mut give_up) = (0, Instant::now() + cx.options.timeout);
         while known < sent.len() && Instant::now() < give_up {
             for delivery in queue.receive_with(|ask| ask.max_number_of_messages(2)).await? {
                 seen.fetch_add(1, Relaxed);
@@ -86,7 +86,7 @@ async fn competing(cx: Context) -> Result<Finding> {
             }
             // A slow endpoint is waited for as long as any consumer gets something.
             if std::mem::replace(&mut known, seen.load(Relaxed)) < known {
-                give_up = Instant::now() + cx.options.patience;
+                give_up = Instant::now() + cx.options.timeout;
             }
         }
         anyhow::Ok(mine)

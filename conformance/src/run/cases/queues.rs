@@ -33,7 +33,7 @@ async fn delete(cx: Context) -> Result<Finding> {
     queue.send("one").await?;
     call("DeleteQueue", cx.client.delete_queue().queue_url(&queue.url).send()).await?;
     // Behind a load balancer, another replica may learn of it a little later.
-    let give_up = Instant::now() + cx.options.patience;
+    let give_up = Instant::now() + cx.options.timeout;
     while cx.find(&queue.name).await.is_ok() && Instant::now() < give_up {
         sleep(seconds(1)).await;
     }

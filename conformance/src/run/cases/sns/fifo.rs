@@ -148,7 +148,7 @@ async fn archive(topic: &Topic, messages: &[&str]) -> Result<Vec<Value>> {
 }
 
 async fn completes(subscriber: &Subscriber) -> Result<()> {
-    let give_up = Instant::now() + subscriber.queue.cx.options.patience;
+    let give_up = Instant::now() + subscriber.queue.cx.options.timeout;
     loop {
         match subscriber.attributes().await?.remove("ReplayStatus").as_deref() {
             Some("Completed") => return Ok(()),

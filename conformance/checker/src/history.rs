@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// Microseconds since the drill began.
+/// Microseconds since the run began.
 pub type Time = u64;
 /// A message's number, which its body carries.
 pub type Id = u32;
@@ -32,7 +32,7 @@ pub struct Receive {
 pub struct Delivery {
     /// `None` for a body that no producer wrote.
     pub id: Option<Id>,
-    /// Stands for the `MessageId`, and so tells the copies of a repeated send apart.
+    /// A hash of the `MessageId`, which tells the copies of a repeated send apart.
     pub copy: u64,
     /// Until then, the endpoint has promised the message to this consumer.
     pub hidden_until: Time,
@@ -66,7 +66,8 @@ pub struct History {
 }
 
 impl History {
-    /// For holds that end with their process: none is promised past the next fault.
+    /// Shortens each hold to the start of the next fault. This is for backends whose receipts stop
+    /// working when the gateway that issued them dies.
     pub fn end_holds_at(&mut self, faults: &[Range<Time>]) {
         for receive in &mut self.receives {
             let Some(next) = faults.iter().find(|fault| receive.asked < fault.end) else {

@@ -1,13 +1,12 @@
 //! Accounts for every id in a drained queue's history.
 //!
-//! The endpoint acted at some moment between each question and its answer. A violation is reported
+//! The endpoint acted at some moment between each request and its answer. A violation is reported
 //! only if no choice of those moments explains the history, so slowness is never taken for a fault.
 
-use super::history::{Delivery, History, Id, Outcome, Receive, Sent, Time};
+use crate::history::{Delivery, History, Id, Outcome, Receive, Sent, Time};
+use crate::violations::Violations;
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-const EXAMPLES: usize = 20;
+use std::collections::{BTreeMap, HashMap};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
@@ -25,40 +24,6 @@ pub struct Counts {
     /// Receives that may have hidden messages, and whose answer never came.
     pub receives_lost: u64,
     pub dead_letters: u64,
-}
-
-/// The messages to which one kind of wrong was done.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Wronged {
-    pub count: u64,
-    /// The first few of their ids.
-    pub examples: Vec<Id>,
-}
-
-impl FromIterator<Id> for Wronged {
-    fn from_iter<I: IntoIterator<Item = Id>>(ids: I) -> Self {
-        let ids: BTreeSet<Id> = ids.into_iter().collect();
-        Self { count: ids.len() as u64, examples: ids.into_iter().take(EXAMPLES).collect() }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Violations {
-    /// Acknowledged, and gone though no consumer deleted it.
-    pub lost: Wronged,
-    /// Delivered, and never sent.
-    pub unexpected: Wronged,
-    /// Stored more often than it was sent, or delivered again after a timely delete.
-    pub duplicated: Wronged,
-    /// Delivered while an earlier message of its group was still there.
-    pub out_of_order: Wronged,
-    /// Delivered while another consumer held it, or held its group. On a standard queue, a hold
-    /// ends when anyone changes the message's visibility with an older handle.
-    pub held_twice: Wronged,
-    /// Its delete was rejected, though the consumer held it.
-    pub receipts_rejected: Wronged,
-    /// Dead-lettered, though consumers cannot have received it `maxReceiveCount` times.
-    pub dead_too_soon: Wronged,
 }
 
 /// A delivery, with the receive that it came in.
@@ -94,8 +59,8 @@ pub fn check(history: &History, fifo: bool) -> (Counts, Violations) {
             }
         }
     }
-    let those = |wronged: &dyn Fn(&Account) -> bool| -> Vec<Id> {
-        accounts.values().filter(|account| wronged(account)).map(|it| it.sent.id).collect()
+    let those = |is_affected: &dyn Fn(&Account) -> bool| -> Vec<Id> {
+        accounts.values().filter(|account| is_affected(account)).map(|it| it.sent.id).collect()
     };
     let mut held_twice = those(&|account| account.was_held_twice(fifo));
     let mut out_of_order = Vec::new();
@@ -186,7 +151,8 @@ impl Account<'_> {
         self.seen.len() > 1 && self.by_copy().values().any(shared)
     }
 
-    /// Without `earlier` before it in the same receive, a delivery says that `earlier` is gone.
+    /// Whether this was delivered while `earlier` was still in the queue. That is allowed only if
+    /// `earlier` came before it in the same receive.
     fn overtook(&self, earlier: &Account) -> bool {
         self.seen.iter().any(|Seen { receive, .. }| {
             let before = receive.deliveries.iter().take_while(|it| it.id != Some(self.sent.id));
@@ -203,7 +169,8 @@ impl Account<'_> {
     }
 }
 
-/// A receive holds a group until it may have let go of one of the group's messages.
+/// A receive holds a group until one of its messages of that group may have been deleted or have
+/// become visible again.
 fn groups_held_twice(history: &History, accounts: &HashMap<Id, Account>) -> Vec<Id> {
     let mut groups = HashMap::<u32, Vec<Hold>>::new();
     for receive in &history.receives {
@@ -227,7 +194,7 @@ fn overlapping(mut holds: Vec<Hold>) -> Vec<Id> {
     let (mut found, mut open) = (Vec::new(), Vec::<Hold>::new());
     for hold in holds {
         open.retain(|other| other.until > hold.from);
-        // An answer can be so late that its hold was over before the other's began.
+        // A slow answer can arrive after its hold has ended, and such a hold overlaps nothing.
         if open.iter().any(|other| other.from < hold.until) {
             found.push(hold.id);
         }

@@ -1,6 +1,7 @@
-use super::super::history::Delete;
 use super::Outcome::{Confirmed, Rejected, Uncertain};
 use super::*;
+use crate::Affected;
+use crate::history::Delete;
 
 const FIFO: bool = true;
 const STANDARD: bool = false;
@@ -36,7 +37,7 @@ fn found(sent: Vec<Sent>, receives: &[Receive], fifo: bool) -> Violations {
     check(&History { sent, receives: receives.to_vec() }, fifo).1
 }
 
-fn ids(ids: &[Id]) -> Wronged {
+fn ids(ids: &[Id]) -> Affected {
     ids.iter().copied().collect()
 }
 
@@ -81,7 +82,7 @@ fn a_message_is_lost_unless_a_consumer_deleted_it_or_its_send_was_never_acknowle
 fn an_unknown_id_and_an_unreadable_body_are_unexpected() {
     let mut receives = [done(0, &[0, 7, 8])];
     receives[0].deliveries[2].id = None;
-    let unexpected = Wronged { count: 2, examples: vec![7] };
+    let unexpected = Affected { count: 2, examples: vec![7] };
     assert_eq!(found(sent(1), &receives, STANDARD), Violations { unexpected, ..none() });
 }
 

@@ -1,7 +1,7 @@
-//! Whether consumers had their chances at each message before it became a dead letter.
+//! Checks that each dead letter had been received `maxReceiveCount` times.
 
-use super::checker::Wronged;
-use super::history::{Id, Receive};
+use crate::history::{Id, Receive};
+use crate::violations::Affected;
 use std::collections::{BTreeSet, HashMap};
 
 /// The most messages in an answer.
@@ -18,7 +18,7 @@ fn each_id(receives: &[Receive]) -> impl Iterator<Item = Id> {
 
 /// The dead letters that were received fewer than `max_receives` times, even if each of the `lost`
 /// answers held a full batch of them. Those that lack the fewest receives are excused first.
-pub fn too_soon(seen: &[Receive], dead: &BTreeSet<Id>, max_receives: u32, lost: u64) -> Wronged {
+pub fn too_soon(seen: &[Receive], dead: &BTreeSet<Id>, max_receives: u32, lost: u64) -> Affected {
     let mut missing: HashMap<Id, u64> = dead.iter().map(|id| (*id, max_receives.into())).collect();
     for id in each_id(seen) {
         missing.entry(id).and_modify(|count| *count = count.saturating_sub(1));
@@ -37,9 +37,9 @@ pub fn too_soon(seen: &[Receive], dead: &BTreeSet<Id>, max_receives: u32, lost: 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drill::history::Delivery;
+    use crate::history::Delivery;
 
-    fn wronged(
+    fn unexplained(
         seen: &[Id],
         dead: impl Iterator<Item = Id>,
         max_receives: u32,
@@ -61,10 +61,10 @@ mod tests {
 
     #[test]
     fn a_lost_answer_explains_one_receive_of_each_of_ten_messages() {
-        assert_eq!(wronged(&[0, 0, 0, 1, 1, 2, 9], 0..4, 2, 0), [2, 3]);
-        assert_eq!(wronged(&[0, 0, 0, 1, 1, 2, 9], 0..4, 2, 1), [3]);
-        assert_eq!(wronged(&[], 0..12, 1, 1), [10, 11]);
-        assert_eq!(wronged(&[], 0..12, 2, 2), [10, 11]);
-        assert_eq!(wronged(&[], 0..12, 1, 2), [0; 0]);
+        assert_eq!(unexplained(&[0, 0, 0, 1, 1, 2, 9], 0..4, 2, 0), [2, 3]);
+        assert_eq!(unexplained(&[0, 0, 0, 1, 1, 2, 9], 0..4, 2, 1), [3]);
+        assert_eq!(unexplained(&[], 0..12, 1, 1), [10, 11]);
+        assert_eq!(unexplained(&[], 0..12, 2, 2), [10, 11]);
+        assert_eq!(unexplained(&[], 0..12, 1, 2), [0; 0]);
     }
 }

@@ -1,10 +1,21 @@
-//! Where a drill's queue is moved to, and what can be asked of it all the way.
+//! What a drill is asked to do, and which promises hold on every backend that its queue visits.
 
-use super::Options;
+use super::faults::{Failover, Hazard};
+use crate::fixture::DEFAULT_QUEUE_PREFIX;
+use crate::process::GatewayCommand;
+use crate::report::UNKNOWN_EVIDENCE;
+use crate::sdk::Credentials;
 use anyhow::{Result, ensure};
 use qferry_profiles::card::ReceiptScope;
 use qferry_profiles::{Card, QueueType};
+use qferry_servers::Relay;
+use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 
+pub const DEFAULT_MESSAGES: u32 = 100_000;
+pub const DEFAULT_FAULTS: u32 = 20;
+
+/// The target of one move.
 #[derive(Clone)]
 pub struct Hop {
     /// Its name in the gateways' configuration.
@@ -12,7 +23,61 @@ pub struct Hop {
     pub card: Card,
 }
 
+pub struct Options {
+    /// Starts one replica. Its configuration must route `queue_prefix` to the card's profile.
+    pub gateway: GatewayCommand,
+    pub card: Card,
+    pub seed: u64,
+    pub replicas: usize,
+    pub messages: u32,
+    pub faults: u32,
+    /// The kinds of fault, which take turns.
+    pub hazards: Vec<Hazard>,
+    /// The gateways' configuration leads through these to its stores.
+    pub relays: Vec<Arc<Relay>>,
+    pub failover: Option<Failover>,
+    /// A shell command that disturbs the backend, and returns once it is coming back.
+    pub backend_fault: Option<String>,
+    /// Publishes to a topic with filtered subscribers, instead of sending to a queue.
+    pub sns: bool,
+    /// Moves the queue to each in turn. `faults` is then the most extra rounds of faults in a copy.
+    pub moves: Vec<Hop>,
+    /// The queue has a dead-letter queue, which must move with it if it moves.
+    pub dead_letters: bool,
+    /// The last move's source need not be gone by the end. On SQS that takes five minutes.
+    pub until_retiring: bool,
+    pub evidence: String,
+    pub queue_prefix: String,
+    /// With these, each call is signed.
+    pub credentials: Option<Credentials>,
+    /// Ends the drill early. Its queues are still removed.
+    pub interrupt: CancellationToken,
+}
+
 impl Options {
+    pub fn new(gateway: GatewayCommand, card: Card) -> Self {
+        Self {
+            gateway,
+            card,
+            seed: 0,
+            replicas: 1,
+            messages: DEFAULT_MESSAGES,
+            faults: DEFAULT_FAULTS,
+            hazards: vec![Hazard::Kill],
+            relays: Vec::new(),
+            failover: None,
+            backend_fault: None,
+            sns: false,
+            moves: Vec::new(),
+            dead_letters: false,
+            until_retiring: false,
+            evidence: UNKNOWN_EVIDENCE.into(),
+            queue_prefix: DEFAULT_QUEUE_PREFIX.into(),
+            credentials: None,
+            interrupt: CancellationToken::new(),
+        }
+    }
+
     /// Refuses what no drill can do.
     pub fn check(&self) -> Result<()> {
         let Self { card, moves, dead_letters, sns, .. } = self;
@@ -39,7 +104,7 @@ impl Options {
         Ok(())
     }
 
-    /// What the drill may use, and what it holds the gateways to.
+    /// A card with only the features and promises that every profile of the drill has.
     pub(super) fn promises(&self) -> Card {
         let mut all = self.card.clone();
         // A topic or a move reaches a standard queue at least once, however exact the queue is.

@@ -1,13 +1,14 @@
-//! Carrying faults out, on the drill's own gateways and relays.
+//! Injects faults into the gateways and relays that the drill started.
 
 use super::balancer::Balancer;
-use super::faults::{Fault, FaultKind, plan};
-use super::history::Time;
+use super::faults::{Fault, FaultKind};
+use super::plan::plan;
 use super::shared::{Shared, pause};
 use super::{Options, Progress, recovery};
 use crate::process::GatewayProcess;
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
+use qferry_checker::history::Time;
 use qferry_servers::{Machine, Relay};
 use rustix::process::{Pid, Signal, kill_process};
 use std::ops::Range;
@@ -24,12 +25,12 @@ const FREEZE: Duration = Duration::from_secs(12);
 
 /// Each is longer than the queue's visibility timeout.
 const OUTAGE: Duration = Duration::from_secs(6);
-const SPELL: Duration = Duration::from_secs(5);
+const FAULT_LENGTH: Duration = Duration::from_secs(5);
 
 const SLOW_LINK: Duration = Duration::from_millis(20);
 const LEAD_IN: Duration = Duration::from_millis(400);
 
-pub struct Striker<'a> {
+pub struct Injector<'a> {
     pub options: &'a Options,
     pub shared: &'a Shared,
     pub balancer: &'a Balancer,
@@ -37,49 +38,50 @@ pub struct Striker<'a> {
     /// One for each replica, if clocks are to be set.
     pub machines: &'a [Machine],
     /// Each fault is added once it is over.
-    pub struck: &'a mut Vec<Fault>,
+    pub injected: &'a mut Vec<Fault>,
     /// The time that each took.
     pub spans: Vec<Range<Time>>,
 }
 
-impl Striker<'_> {
+impl Injector<'_> {
     /// Carries the plan out under load.
     pub async fn follow_plan(&mut self, progress: Progress<'_>) -> Result<()> {
         let (plan, messages, shared) = (plan(self.options), self.options.messages, self.shared);
         for (number, fault) in plan.iter().enumerate() {
-            // Producers may run a share ahead, so that calls are in flight when the fault strikes.
-            let gate = plan.get(number + 2).map_or(messages, |later| later.after_messages);
-            shared.gate.store(gate, SeqCst);
-            // They stand still at the end of a long fault, and must get going again first.
+            // Producers may send past this fault's position, so that it finds calls in flight.
+            let send_limit = plan.get(number + 2).map_or(messages, |later| later.after_messages);
+            shared.send_limit.store(send_limit, SeqCst);
+            // A long fault leaves them waiting at the limit, so wait until they send again.
             let sent = shared.acknowledged.load(SeqCst);
-            let under_way = sent + u64::from(gate).saturating_sub(sent) / 4;
+            let under_way = sent + u64::from(send_limit).saturating_sub(sent) / 4;
             while shared.acknowledged.load(SeqCst) < under_way.max(fault.after_messages.into()) {
                 pause().await;
             }
-            self.strike(*fault).await?;
+            self.inject(*fault).await?;
             let (count, Fault { after_messages: after, kind, .. }) = (plan.len(), fault);
             progress(&format!("fault {} of {count}, after {after} messages: {kind:?}", number + 1));
         }
-        shared.gate.store(messages, SeqCst);
+        shared.send_limit.store(messages, SeqCst);
         Ok(())
     }
 
-    pub async fn strike(&mut self, mut fault: Fault) -> Result<()> {
+    pub async fn inject(&mut self, mut fault: Fault) -> Result<()> {
         all_alive(self.replicas)?;
         let began = self.shared.now();
-        self.disturb(fault.kind).await?;
-        // A killed replica is waited for, and the user's command may return before the backend does.
+        self.apply(fault.kind).await?;
+        // Recovery is not timed after a kill, since the restart has been waited for, nor after the
+        // user's command, which may return before the backend is back.
         if !matches!(fault.kind, FaultKind::Kill { .. } | FaultKind::Backend) {
             let took = recovery::of(self.balancer.connections().enumerate(), self.shared).await;
             let took = took.with_context(|| format!("after the fault {:?}", fault.kind))?;
             fault.recovery_ms = Some(took.as_millis() as u64);
         }
         self.spans.push(began..self.shared.now());
-        self.struck.push(fault);
+        self.injected.push(fault);
         Ok(())
     }
 
-    async fn disturb(&mut self, kind: FaultKind) -> Result<()> {
+    async fn apply(&mut self, kind: FaultKind) -> Result<()> {
         match kind {
             FaultKind::Kill { replica, down_ms } => {
                 let process = self.replicas.get_mut(replica).context("there is no such replica")?;
@@ -92,17 +94,17 @@ impl Striker<'_> {
             FaultKind::Clock { replica, seconds } => {
                 let machine = self.machines.get(replica).context("there is no such replica")?;
                 machine.set_clock_off_by(seconds)?;
-                sleep(SPELL).await;
+                sleep(FAULT_LENGTH).await;
                 machine.set_clock_off_by(0)?;
             }
             FaultKind::Latency { relay, round_trip_ms } => {
                 self.relay(relay)?.set_latency(Duration::from_millis(round_trip_ms));
-                sleep(SPELL).await;
+                sleep(FAULT_LENGTH).await;
                 self.relay(relay)?.set_latency(Duration::ZERO);
             }
             FaultKind::Silence { relay } => {
                 let relay = self.relay(relay)?;
-                self.amid_writes(relay, || relay.silence()).await;
+                self.during_writes(relay, || relay.silence()).await;
             }
             FaultKind::Outage { relay } => {
                 self.relay(relay)?.cut_off();
@@ -125,8 +127,8 @@ impl Striker<'_> {
     }
 
     /// The load seldom writes to the control store, and an idle connection is the easy case. So
-    /// each replica is kept writing there, over a slow link, until the fault has struck.
-    async fn amid_writes(&self, relay: &Relay, fault: impl FnOnce()) {
+    /// each replica is kept writing there, over a slow link, until the fault has begun.
+    async fn during_writes(&self, relay: &Relay, fault: impl FnOnce()) {
         let write = async |mut connection| loop {
             if recovery::write_a_tag(&mut connection, &self.shared.queue_url).await.is_err() {
                 pause().await;
@@ -157,7 +159,7 @@ impl Striker<'_> {
     async fn fail_over(&self) -> Result<()> {
         let failover = self.options.failover.as_ref().context("there is no standby")?;
         let relay = self.relay(0)?;
-        self.amid_writes(relay, || {
+        self.during_writes(relay, || {
             relay.redirect(failover.standby_port);
             relay.silence();
         })
