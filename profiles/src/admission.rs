@@ -4,11 +4,11 @@ use crate::card::{Card, DeadLetterMode, QueueType};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A departure from SQS that an operator accepts by name.
+/// A difference from SQS that an operator accepts by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tolerance {
-    /// Counts that the backend lacks are estimated from the gateways' own tallies.
+    /// Counts that the backend lacks are estimated from the gateways' own counters.
     EstimatedCounts,
     /// `ReceiveRequestAttemptId` is accepted, though a retry will not return the same messages.
     AttemptIdsWithoutReplay,

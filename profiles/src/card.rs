@@ -1,5 +1,8 @@
 //! The card format. A feature that a card does not turn on is refused.
 
+use crate::capabilities::Capabilities;
+pub use crate::ceilings::Ceilings;
+use crate::kind::BackendKind;
 use crate::plan::Plan;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +22,10 @@ pub struct Card {
     pub backend: BackendKind,
     /// The type of queue that the mapping serves.
     pub queue_type: QueueType,
+    /// On a built-in card: its place in listings, lowest first, with unranked cards last. The first
+    /// card of a kind of backend and a type of queue is their default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     /// On an operator's card: the built-in profile that it narrows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub narrows: Option<String>,
@@ -48,24 +55,11 @@ pub struct Card {
     pub purge: Purge,
     #[serde(default)]
     pub ceilings: Ceilings,
+    #[serde(default)]
+    pub capabilities: Capabilities,
     /// The ways to pay for the backend, the cheapest to start with first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plans: Vec<Plan>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum BackendKind {
-    Sqlite,
-    Postgres,
-    Pubsub,
-    Servicebus,
-    QueueStorage,
-    Cosmos,
-    Assisted,
-    Aws,
-    Firestore,
-    Spanner,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -234,33 +228,6 @@ pub struct Purge {
     pub settle_seconds: u32,
 }
 
-/// Limits of the backend's resources. One that is left out does not exist.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Ceilings {
-    /// Messages in flight in one queue.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_in_flight: Option<u64>,
-    /// Queues that exist at once, in a project, namespace or account that holds nothing else.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_queues: Option<u64>,
-    /// Queues that can ever be created, where each uses up an entity of a fixed inventory.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_queue_creations: Option<u64>,
-    /// Bytes stored in one queue.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_queue_bytes: Option<u64>,
-    /// Bytes stored in one FIFO group.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_group_bytes: Option<u64>,
-    /// Encoded bytes sent to one FIFO group in a second.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_group_bytes_per_second: Option<u64>,
-    /// Messages through one queue in a second.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_messages_per_second: Option<u64>,
-}
-
 /// The most that the envelope adds to the SQS size of a message with so many attributes.
 pub const fn max_envelope_overhead(attributes: u64) -> u64 {
     200 + 16 * attributes
@@ -275,25 +242,31 @@ impl Card {
         self.narrows.as_deref().unwrap_or(&self.name)
     }
 
-    /// Whether a broker holds the messages, and so keeps nothing of ours but the envelope.
-    pub fn is_on_broker(&self) -> bool {
-        use BackendKind::{Pubsub, QueueStorage, Servicebus};
-        matches!(self.backend, Pubsub | Servicebus | QueueStorage)
-    }
-
-    /// Whether a SQL database is the authority on the messages.
-    pub fn is_on_sql(&self) -> bool {
-        matches!(self.backend, BackendKind::Sqlite | BackendKind::Postgres | BackendKind::Assisted)
+    /// The card as it is on a plan, which can only lower its limits.
+    pub fn on_plan(&self, plan: &Plan) -> Self {
+        let lower = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
+        let mut card = self.clone();
+        card.size.max_encoded_bytes = lower(card.size.max_encoded_bytes, plan.max_encoded_bytes);
+        macro_rules! lowered {
+            ($($key:ident),+) => {
+                Ceilings { $($key: lower(card.ceilings.$key, plan.ceilings.$key)),+ }
+            };
+        }
+        card.ceilings = lowered!(
+            max_in_flight,
+            max_queues,
+            max_queue_creations,
+            max_queue_bytes,
+            max_group_bytes,
+            max_group_bytes_per_second,
+            max_messages_per_second
+        );
+        card
     }
 
     /// The room that a send must leave, so that the message can also be stored as a dead letter.
     pub fn history_bytes(&self) -> u64 {
-        if self.is_on_broker() { HISTORY_BYTES } else { 0 }
-    }
-
-    /// A broker that dead-letters by itself counts deliveries only for that purpose.
-    pub fn counts_receives_without_redrive(&self) -> bool {
-        self.backend != BackendKind::Pubsub
+        if self.capabilities.packs_history { HISTORY_BYTES } else { 0 }
     }
 }
 
@@ -317,4 +290,4 @@ macro_rules! display_as_written {
     )*};
 }
 pub(crate) use display_as_written;
-display_as_written!(BackendKind, QueueType, Encoding, ReceiptScope, DeadLetterMode);
+display_as_written!(QueueType, Encoding, ReceiptScope, DeadLetterMode);

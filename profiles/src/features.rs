@@ -128,7 +128,7 @@ fn ceilings(card: &Card) -> String {
         ceilings.max_group_bytes_per_second.map(|limit| format!("{}/s a group", bytes(limit))),
         ceilings.max_messages_per_second.map(|limit| format!("{limit} messages/s")),
     ];
-    let by_plan = card.plans.iter().any(|plan| plan.applied_to(card).ceilings != *ceilings);
+    let by_plan = card.plans.iter().any(|plan| card.on_plan(plan).ceilings != *ceilings);
     let parts = parts.into_iter().chain([by_plan.then(|| "less by plan".into())]);
     let parts: Vec<_> = parts.flatten().collect();
     if parts.is_empty() { "none".into() } else { parts.join(", ") }

@@ -3,10 +3,14 @@
 //! This crate is internal to qferry. Its API may change in any release; the card format may not.
 
 pub mod admission;
+mod capabilities;
 pub mod card;
+mod ceilings;
+mod embedded;
 pub mod explain;
 pub mod features;
 pub mod input;
+mod kind;
 mod library;
 pub mod moving;
 mod narrowing;
@@ -14,5 +18,7 @@ pub mod plan;
 mod rules;
 
 pub use admission::{Demand, Refusal, Tolerance, admit};
-pub use card::{BackendKind, Card, QueueType};
+pub use capabilities::{Batching, Capabilities};
+pub use card::{Card, QueueType};
+pub use kind::BackendKind;
 pub use library::{Library, LoadError, load_card, review_card};

@@ -1,6 +1,6 @@
 //! What a move from one mapping to another does with the backlog, and what it keeps.
 
-use crate::card::{BackendKind, Card, QueueType};
+use crate::card::{Card, QueueType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
@@ -16,7 +16,11 @@ pub enum Way {
 
 impl Way {
     pub fn between(source: &Card, target: &Card) -> Self {
-        match (source.queue_type, source.is_on_sql(), target.is_on_sql()) {
+        match (
+            source.queue_type,
+            source.capabilities.lists_groups,
+            target.capabilities.holds_groups,
+        ) {
             (QueueType::Classic, ..) => Self::Copy,
             (QueueType::Fifo, true, true) => Self::CopyHoldingGroups,
             (QueueType::Fifo, false, true) => Self::CopyHoldingQueue,
@@ -27,9 +31,9 @@ impl Way {
 
 /// In a few words. The command line and the docs both show these.
 pub fn describe(source: &Card, target: &Card) -> String {
-    let counted = [source, target].iter().all(|card| card.counts_receives_without_redrive());
+    let counted = [source, target].iter().all(|card| card.capabilities.counts_receives);
     match Way::between(source, target) {
-        Way::Copy if target.backend == BackendKind::Aws => "copied as new messages",
+        Way::Copy if !target.capabilities.keeps_ids => "copied as new messages",
         Way::Copy if !counted => "copied, without receive counts",
         Way::Copy => "copied",
         Way::CopyHoldingGroups => "copied, a group at a time",

@@ -2,6 +2,7 @@
 
 use crate::card::{Card, DeadLetterMode};
 use crate::input::{Fault, Key};
+use serde_json::{Value, json};
 use std::fmt::Display;
 
 /// Each line on which `card` claims more than `base`, or changes what the gateway cannot.
@@ -14,6 +15,7 @@ pub fn excesses(card: &Card, base: &Card) -> Vec<Fault> {
         )+};
     }
     hold!(same: backend, queue_type, size.encoding, receipts.receipt_scope);
+    lines.same_throughout("capabilities", &json!(card.capabilities), &json!(base.capabilities));
     // Enforced by refusal.
     hold!(at_most: size.max_message_bytes, delay.max_seconds);
     hold!(at_most: visibility.max_seconds, retention.max_seconds);
@@ -29,7 +31,7 @@ pub fn excesses(card: &Card, base: &Card) -> Vec<Fault> {
     hold!(offered: encrypted_at_rest);
     hold!(offered: receipts.survive_restart, receipts.stale_detected);
     hold!(offered: ordering.sequence_on_send, dedup.repeats_first_ids);
-    // Facts about the backend, which `explain` reckons with. Plans and caveats claim nothing.
+    // Facts about the backend, which `explain` uses. Plans and caveats claim nothing.
     hold!(ceiling: ceilings.max_queues, ceilings.max_queue_creations);
     hold!(ceiling: ceilings.max_queue_bytes, ceilings.max_group_bytes);
     hold!(ceiling: ceilings.max_group_bytes_per_second, ceilings.max_messages_per_second);
@@ -87,6 +89,13 @@ impl Lines<'_> {
         }
     }
 
+    fn same_throughout(&mut self, key: &str, value: &Value, fixed: &Value) {
+        let Some(table) = fixed.as_object() else { return self.same(key, value, fixed) };
+        for (name, fixed) in table {
+            self.same_throughout(&format!("{key}.{name}"), &value[name], fixed);
+        }
+    }
+
     fn same<T: PartialEq + Display>(&mut self, key: &str, value: T, fixed: T) {
         if value != fixed {
             let message = format!("cannot be narrowed: {} has {fixed}; found {value}", self.base);
@@ -98,11 +107,11 @@ impl Lines<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Library;
+    use crate::embedded;
     use crate::input::schema;
-    use serde_json::{Value, json};
 
-    const CLAIM_NOTHING: &[&str] = &["format", "name", "summary", "narrows", "caveats", "plans"];
+    const CLAIM_NOTHING: &[&str] =
+        &["format", "name", "summary", "rank", "narrows", "caveats", "plans"];
 
     fn leaves(at: &Key, table: &Value) -> Vec<(Key, Value)> {
         let entries = schema::properties(table).filter(|(name, _)| !CLAIM_NOTHING.contains(name));
@@ -121,8 +130,8 @@ mod tests {
 
     #[test]
     fn every_key_of_the_format_is_held_to_the_base() {
-        let library = Library::built_in();
-        let card = library.get("postgres-fifo").unwrap();
+        let cards = embedded::read_all::<Card>();
+        let card = cards.iter().find(|card| card.name == "postgres-fifo").unwrap();
         for (key, entry) in leaves(&Key::default(), &schema::of::<Card>()) {
             let words = schema::words(&entry).into_iter().map(Value::from);
             let values = words.chain([json!(true), json!(false), json!(1), json!(2)]);
@@ -134,7 +143,7 @@ mod tests {
 
     #[test]
     fn no_card_claims_more_than_itself() {
-        for card in Library::built_in().iter() {
+        for card in &embedded::read_all::<Card>() {
             assert_eq!(excesses(card, card), [], "{}", card.name);
         }
     }

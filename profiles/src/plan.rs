@@ -1,6 +1,6 @@
 //! The part of a card that says what its backend costs.
 
-use crate::card::{Card, Ceilings};
+use crate::ceilings::Ceilings;
 use crate::input::{Fault, Key};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub struct Plan {
     /// What the usage figures take for granted.
     #[serde(default)]
     pub assumes: Vec<String>,
-    /// What is billed and not reckoned here.
+    /// What is billed and not included here.
     #[serde(default)]
     pub leaves_out: Vec<String>,
     #[serde(default)]
@@ -87,28 +87,6 @@ pub struct Price {
 }
 
 impl Plan {
-    /// The card as it is on this plan, which can only lower its limits.
-    pub fn applied_to(&self, card: &Card) -> Card {
-        let lower = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
-        let mut card = card.clone();
-        card.size.max_encoded_bytes = lower(card.size.max_encoded_bytes, self.max_encoded_bytes);
-        macro_rules! lowered {
-            ($($key:ident),+) => {
-                Ceilings { $($key: lower(card.ceilings.$key, self.ceilings.$key)),+ }
-            };
-        }
-        card.ceilings = lowered!(
-            max_in_flight,
-            max_queues,
-            max_queue_creations,
-            max_queue_bytes,
-            max_group_bytes,
-            max_group_bytes_per_second,
-            max_messages_per_second
-        );
-        card
-    }
-
     pub(crate) fn faults(&self, at: &Key) -> Vec<Fault> {
         let mut faults = Vec::new();
         for (index, charge) in self.charges.iter().enumerate() {

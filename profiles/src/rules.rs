@@ -2,48 +2,60 @@
 
 use crate::card::{Card, DeadLetterMode, QueueType};
 use crate::input::{Fault, Key};
-use crate::library::Library;
-use crate::narrowing;
 
-/// A card must agree with itself, and with the profile that it narrows.
-pub fn for_any_card(card: &Card) -> Vec<Fault> {
+/// The ways in which a card disagrees with itself.
+pub fn faults(card: &Card) -> Vec<Fault> {
     let mut faults = contradictions(card);
     for (index, plan) in card.plans.iter().enumerate() {
         faults.extend(plan.faults(&Key::of("plans").join(index)));
     }
-    if let Some(name) = &card.narrows {
-        match Library::built_in().find(name) {
-            Ok(base) => faults.extend(narrowing::excesses(card, base)),
-            Err(message) => faults.push(Fault::error(Key::of("narrows"), message)),
-        }
-    }
-    faults
-}
-
-/// A card that routes can use also needs an adapter behind it, and a name of its own.
-pub fn for_addition(card: &Card, library: &Library) -> Vec<Fault> {
-    let mut faults = for_any_card(card);
-    if library.get(&card.name).is_some() {
-        let message = format!("there is already a profile named {:?}", card.name);
-        faults.push(Fault::error(Key::of("name"), message));
-    }
+    // A card that narrows has the capabilities of its base, which has passed these rules.
     if card.narrows.is_none() {
-        let message = "is required: an operator's card names the built-in profile that it narrows";
-        faults.push(Fault::error(Key::of("narrows"), message));
+        faults.extend(unservable_capabilities(card));
     }
     faults
 }
 
-/// A card by itself is either a built-in one as it ships, or one that an operator means to add.
-pub fn for_review(card: &Card) -> Vec<Fault> {
-    let library = Library::built_in();
-    match library.get(&card.name) {
-        Some(built_in) if **built_in == *card => for_any_card(card),
-        Some(built_in) if card.narrows.is_none() => {
-            [for_addition(card, &library), narrowing::excesses(card, built_in)].concat()
-        }
-        _ => for_addition(card, &library),
+/// The gateway uses some capabilities only together with others.
+fn unservable_capabilities(card: &Card) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    let mut fault = |key, message: String| faults.push(Fault::error(Key::of(key), message));
+    macro_rules! needs {
+        ($claim:ident, $table:ident.$key:ident, $why:literal) => {
+            if card.capabilities.$claim && !card.$table.$key {
+                let needed = concat!(stringify!($table), ".", stringify!($key));
+                let key = concat!("capabilities.", stringify!($claim));
+                fault(key, format!("needs {needed}: {}", $why));
+            }
+        };
     }
+    needs!(topics, capabilities.inspect, "a replay reads the archive without claiming it");
+    needs!(topics, capabilities.undoes_receives, "a delivery that is put off is no attempt");
+    needs!(topics, capabilities.counts_receives, "the count of receives is the count of attempts");
+    needs!(topics, capabilities.rejects_stale_writes, "a publish must pass over a removed queue");
+    needs!(holds_groups, capabilities.keys_by_message_id, "a repeated copy is known by its id");
+    needs!(lists_groups, capabilities.retires_if_empty, "the list must be as exact as the counts");
+    needs!(retires_if_empty, capabilities.rejects_stale_writes, "a late send must be refused");
+    needs!(retires_if_empty, counts.visible, "a move counts what is left");
+    needs!(retires_if_empty, counts.in_flight, "a move counts what is left");
+    needs!(retires_if_empty, counts.delayed, "a move counts what is left");
+    needs!(uncounted_claims, capabilities.undoes_receives, "a move takes unused receives back");
+    needs!(undoes_receives, capabilities.counts_receives, "there must be a count to lower");
+    needs!(keys_by_message_id, capabilities.keeps_ids, "a copy must keep its key");
+    let can = &card.capabilities;
+    if can.retires_if_empty && (can.count_lag_seconds > 0 || can.empty_before_delete_seconds > 0) {
+        let message = "says that counts are exact, so they cannot lag or need watching";
+        fault("capabilities.retires_if_empty", message.into());
+    }
+    if can.retires_if_empty && can.shared_with_direct_clients {
+        let message = "ends a move by itself, which would cut off direct clients";
+        fault("capabilities.retires_if_empty", message.into());
+    }
+    if can.batching.calls_when_slow < can.batching.calls.max(1) {
+        let message = format!("must be at least calls, {}", can.batching.calls.max(1));
+        fault("capabilities.batching.calls_when_slow", message);
+    }
+    faults
 }
 
 fn contradictions(card: &Card) -> Vec<Fault> {

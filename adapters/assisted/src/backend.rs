@@ -6,9 +6,8 @@ use crate::workers::Workers;
 use crate::{Settings, hints};
 use async_trait::async_trait;
 use qferry_contract::{
-    Accepted, Backend, BlockedGroup, Claim, Claimed, Counts, Error, ErrorKind, Handover, Host,
-    Ingested, Message, Micros, Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange,
-    names, seconds,
+    Accepted, Backend, Claim, Claimed, Counts, Error, ErrorKind, Handover, Host, Ingested, Inspect,
+    Maintained, Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange, names, seconds,
 };
 use qferry_postgres::Postgres;
 use qferry_sql::publication::UNTIL_PUBLISHED;
@@ -110,10 +109,6 @@ impl Backend for Assisted {
         self.ringing(queue, self.database.ingest(queue, messages).await)
     }
 
-    async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
-        self.database.confirm_ingest(queue, keys).await
-    }
-
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let claimed = self.database.claim(queue, claim).await?;
         if claimed.deliveries.iter().any(Vec::is_empty) && !is_full_body(queue) {
@@ -147,33 +142,16 @@ impl Backend for Assisted {
         self.database.counts(queue).await
     }
 
-    async fn browse(
-        &self,
-        queue: &Queue,
-        after: (Micros, Uuid),
-        most: usize,
-    ) -> Result<Vec<Message>> {
-        self.database.browse(queue, after, most).await
-    }
-
-    async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {
-        self.database.oldest(queue).await
-    }
-
-    async fn blocked_groups(&self, queue: &Queue, most: usize) -> Result<Vec<BlockedGroup>> {
-        self.database.blocked_groups(queue, most).await
+    fn inspect(&self) -> Option<&dyn Inspect> {
+        self.database.inspect()
     }
 
     fn handover(&self) -> Option<&dyn Handover> {
         self.database.handover()
     }
 
-    fn take_expiries(&self) -> Vec<(String, u64)> {
-        self.database.take_expiries()
-    }
-
     /// Also takes up the publications that a replica left when it died.
-    async fn maintain(&self) -> Result<bool> {
+    async fn maintain(&self) -> Result<Maintained> {
         if matches!(self.broker, Broker::PubSub(_)) {
             let waiting = self.database.unpublished().await?;
             let oldest = waiting.iter().map(|it| it.oldest_age).max().unwrap_or_default();

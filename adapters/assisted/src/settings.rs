@@ -2,9 +2,10 @@
 
 use crate::backend::{Assisted, FULL_BODY};
 use async_trait::async_trait;
-use qferry_contract::{Backend, Host, Objection, Result};
+use qferry_contract::{Backend, Host, Objection, PostgresSchema, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use uuid::Uuid;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -68,5 +69,17 @@ impl qferry_contract::Settings for Settings {
 
     async fn audit(&self) -> Result<Vec<String>> {
         self.broker.own().audit().await
+    }
+
+    async fn probe(&self, control_id: Option<Uuid>) -> Result<()> {
+        self.database.probe(control_id).await
+    }
+
+    fn is_on_this_machine(&self) -> bool {
+        self.database.is_on_this_machine()
+    }
+
+    fn postgres_schema(&self) -> Option<PostgresSchema<'_>> {
+        Some(PostgresSchema { table: Some("database"), ..self.database.postgres_schema()? })
     }
 }

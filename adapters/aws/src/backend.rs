@@ -8,8 +8,8 @@ use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_sqs::types::QueueAttributeName;
 use parking_lot::Mutex;
 use qferry_contract::{
-    Accepted, Backend, Claim, Claimed, Counts, ErrorKind, Host, Ingested, Inventory, Outgoing,
-    Queue, Result, Settlement, Verdict, VisibilityChange,
+    Accepted, Backend, Claim, Claimed, Counts, ErrorKind, Host, Ingested, Inventory, Maintained,
+    Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange,
 };
 use std::collections::{BTreeMap, HashMap};
 use uuid::Uuid;
@@ -128,8 +128,8 @@ impl Backend for Aws {
         Some(self)
     }
 
-    async fn maintain(&self) -> Result<bool> {
-        Ok(false)
+    async fn maintain(&self) -> Result<Maintained> {
+        Ok(Maintained::default())
     }
 
     async fn ping(&self) -> Result<()> {

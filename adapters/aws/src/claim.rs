@@ -30,7 +30,7 @@ impl Aws {
         let mut deliveries = vec![Vec::new(); claim.receives.len()];
         let Some(first) = asks.pop_front() else { return Ok(Claimed::default()) };
         // Only the first waits. Otherwise what one has found would lie hidden until all return.
-        let wait = claim.patience.as_secs().min(20) as i32;
+        let wait = claim.max_wait.as_secs().min(20) as i32;
         let mut answers = vec![(first.hand, self.receive(&url, &first, wait).await?)];
         let mut bytes = 0;
         while !answers.is_empty() {

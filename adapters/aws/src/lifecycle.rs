@@ -57,7 +57,7 @@ impl Aws {
         // First, since the URL cannot be found again once the queue has gone.
         if let Some(note) = self.note_on(&url).await?
             && holder(&note).is_some_and(|(placement, _)| placement == resource.placement)
-            && !self.host.ledger.swap(&note_key(&url), Some(&note), &let_go(&resource)).await?
+            && !self.host.key_values.swap(&note_key(&url), Some(&note), &let_go(&resource)).await?
         {
             return Err(lost_race());
         }
@@ -92,13 +92,13 @@ impl Aws {
             .ok_or_else(|| crate::error::lacks("CreateQueue", "QueueUrl").with_unknown_effect())?;
         // Whoever held an earlier queue of this name holds nothing now.
         if let Some(note) = self.note_on(&url).await? {
-            self.host.ledger.swap(&note_key(&url), Some(&note), "").await?;
+            self.host.key_values.swap(&note_key(&url), Some(&note), "").await?;
         }
         Ok(url)
     }
 
     async fn note_on(&self, url: &str) -> Result<Option<String>> {
-        Ok(self.host.ledger.read(&[note_key(url)]).await?.pop().flatten())
+        Ok(self.host.key_values.read(&[note_key(url)]).await?.pop().flatten())
     }
 
     /// The placement that holds the queue, or was the last to let go of it.
@@ -115,7 +115,8 @@ impl Aws {
             Some((_, noted)) if noted > revision => Ok(false),
             _ => {
                 let ours = format!("{} {revision}", resource.placement);
-                let swapped = self.host.ledger.swap(&note_key(url), note.as_deref(), &ours).await?;
+                let swapped =
+                    self.host.key_values.swap(&note_key(url), note.as_deref(), &ours).await?;
                 if swapped { Ok(true) } else { Err(lost_race()) }
             }
         }

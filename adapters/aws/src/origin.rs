@@ -32,7 +32,7 @@ impl Aws {
             [_, _, _, region, account, _] => format!("account {account} in {region}"),
             _ => return Err(crate::error::lacks("GetQueueAttributes", "QueueArn")),
         };
-        let (ledger, key) = (&self.host.ledger, format!("aws-origin/{}", resource.placement));
+        let (ledger, key) = (&self.host.key_values, format!("aws-origin/{}", resource.placement));
         let read =
             async || Ok::<_, Error>(ledger.read(std::slice::from_ref(&key)).await?.pop().flatten());
         let noted = match read().await? {

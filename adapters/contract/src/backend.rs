@@ -1,8 +1,9 @@
-//! The trait that every adapter implements.
+//! The trait that every adapter implements, and how the optional traits are reached from it.
 
 use crate::{
-    Accepted, BlockedGroup, Claim, Claimed, Counts, Error, ErrorKind, Handover, Ingested, Message,
-    Micros, Outgoing, Published, Queue, Result, Settlement, Verdict, VisibilityChange,
+    Accepted, BlockedGroup, Claim, Claimed, Counts, Error, ErrorKind, Handover, Ingested, Inspect,
+    Inventory, Message, Micros, Outgoing, Published, Queue, Result, Settlement, Topics, Verdict,
+    VisibilityChange,
 };
 use async_trait::async_trait;
 use uuid::Uuid;
@@ -14,7 +15,7 @@ use uuid::Uuid;
 ///   entry, so the gateway admits each entry before it joins a batch. Where entries can fail one by
 ///   one, each gets its own error or [`Verdict::Unsettled`], and only those are tried again.
 /// - **Concurrency.** Any calls may run at once, on one queue too. None waits for messages, except
-///   a claim within its `patience`.
+///   a claim within its `max_wait`.
 /// - **Cancellation.** A dropped call takes full effect or none on each entry, and leaves no lock
 ///   behind that outlasts a visibility timeout.
 /// - **Retries.** An adapter never retries. It classifies, and the gateway decides.
@@ -38,13 +39,7 @@ pub trait Backend: Send + Sync + 'static {
     /// Stores messages with their history. A repeat cannot duplicate a FIFO message.
     async fn ingest(&self, queue: &Queue, messages: &[Ingested]) -> Result<()>;
 
-    /// Says that the source has let go of these ingested messages, named by their
-    /// [`ingest_key`](crate::memory::ingest_key). The queue need not remember them for long.
-    async fn confirm_ingest(&self, _: &Queue, _keys: &[String]) -> Result<()> {
-        Ok(())
-    }
-
-    /// Hides ready messages and hands them to the receives, fetching nothing ahead.
+    /// Hides ready messages and assigns them to the receives, with no prefetching.
     /// A FIFO group goes to one receive at most.
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed>;
 
@@ -58,58 +53,83 @@ pub trait Backend: Send + Sync + 'static {
         changes: &[VisibilityChange],
     ) -> Result<Vec<Verdict>>;
 
-    /// Removes every message, in flight or not, and the dedup memory.
+    /// Removes every message, in flight or not, and the deduplication records.
     async fn purge(&self, queue: &Queue) -> Result<()>;
 
     /// Does not read the backlog.
     async fn counts(&self, queue: &Queue) -> Result<Counts>;
 
-    /// In one transaction: deduplicates and numbers as a send to `topic` would, and puts each new
-    /// message in its outboxes, passing over one that is fenced. Only SQL backends do this.
-    async fn publish(&self, _topic: &Queue, _messages: &[Published]) -> Result<Vec<Accepted>> {
-        Err(Error::new(ErrorKind::Refused, "it cannot hold topics"))
-    }
-
-    /// The messages that follow a send time and id, in that order, with no claim on them.
-    /// It may stop short of `most`, and is empty only at the end.
-    async fn browse(
-        &self,
-        _: &Queue,
-        _after: (Micros, Uuid),
-        _most: usize,
-    ) -> Result<Vec<Message>> {
-        Err(Error::new(ErrorKind::Refused, "it cannot show a message without claiming it"))
-    }
-
-    /// When the oldest message was sent, if there is one.
-    async fn oldest(&self, _: &Queue) -> Result<Option<Micros>> {
-        Err(Error::new(ErrorKind::Refused, "it cannot say how old its messages are"))
-    }
-
-    /// Some of the FIFO groups that wait for a message in flight, those hidden longest first.
-    async fn blocked_groups(&self, _: &Queue, _most: usize) -> Result<Vec<BlockedGroup>> {
-        Err(Error::new(ErrorKind::Refused, "it cannot list its groups"))
-    }
-
-    /// Only SQL backends have this.
-    fn handover(&self) -> Option<&dyn Handover> {
-        None
-    }
-
-    /// How many messages `maintain` has expired in each resource since this was last asked.
-    fn take_expiries(&self) -> Vec<(String, u64)> {
-        Vec::new()
-    }
-
-    /// Does a bounded piece of housekeeping, and says whether more is waiting.
-    /// Every replica calls it; the adapter sees to it that the work is done once.
-    async fn maintain(&self) -> Result<bool>;
+    /// Does a bounded piece of housekeeping. Every replica calls it, and the adapter sees to it
+    /// that the work is done once.
+    async fn maintain(&self) -> Result<Maintained>;
 
     /// Checks that the backend answers.
     async fn ping(&self) -> Result<()>;
 
-    /// Only a backend whose queues can be adopted has this.
-    fn inventory(&self) -> Option<&dyn crate::Inventory> {
+    /// For a backend whose cards have `capabilities.topics`.
+    fn topics(&self) -> Option<&dyn Topics> {
         None
     }
+
+    /// For a backend whose cards have `capabilities.inspect`.
+    fn inspect(&self) -> Option<&dyn Inspect> {
+        None
+    }
+
+    /// For a backend whose cards have any of the capabilities that [`Handover`] names.
+    fn handover(&self) -> Option<&dyn Handover> {
+        None
+    }
+
+    /// For a backend whose cards have `capabilities.inventory`.
+    fn inventory(&self) -> Option<&dyn Inventory> {
+        None
+    }
+}
+
+/// What one call of [`Backend::maintain`] did.
+#[derive(Debug, Default)]
+pub struct Maintained {
+    /// More work is waiting, so the next call should come soon.
+    pub more: bool,
+    /// How many messages have expired in each resource since the last call that succeeded.
+    pub expired: Vec<(String, u64)>,
+}
+
+/// Calls of the optional traits, for callers that can do without them. Unless it says otherwise,
+/// each is `Refused` by a backend that lacks its trait.
+impl dyn Backend + '_ {
+    pub async fn publish(&self, topic: &Queue, messages: &[Published]) -> Result<Vec<Accepted>> {
+        self.topics().ok_or_else(cannot("hold topics"))?.publish(topic, messages).await
+    }
+
+    pub async fn browse(
+        &self,
+        queue: &Queue,
+        after: (Micros, Uuid),
+        most: usize,
+    ) -> Result<Vec<Message>> {
+        let inspect = self.inspect().ok_or_else(cannot("show a message without claiming it"))?;
+        inspect.browse(queue, after, most).await
+    }
+
+    pub async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {
+        self.inspect().ok_or_else(cannot("say how old its messages are"))?.oldest(queue).await
+    }
+
+    pub async fn blocked_groups(&self, queue: &Queue, most: usize) -> Result<Vec<BlockedGroup>> {
+        self.inspect().ok_or_else(cannot("list its groups"))?.blocked_groups(queue, most).await
+    }
+
+    /// Does nothing on a backend that lacks [`Handover`], whose records expire by themselves.
+    pub async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
+        match self.handover() {
+            Some(handover) => handover.confirm_ingest(queue, keys).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn cannot(what: &'static str) -> impl Fn() -> Error {
+    move || Error::new(ErrorKind::Refused, format!("it cannot {what}"))
 }

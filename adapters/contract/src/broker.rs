@@ -1,6 +1,7 @@
 //! What every broker's claim does with the messages that it fetched.
 //!
-//! A broker hides and counts. Retention, redrive and the message's history are ours to apply.
+//! A broker hides messages and counts their deliveries. This module applies retention and redrive,
+//! and restores each message's history.
 
 use crate::envelope::{self, Unreadable};
 use crate::{Claim, Claimed, Delivery, Message, Micros, Queue, Receipt, seconds};
@@ -76,11 +77,11 @@ impl Sorted {
         }
     }
 
-    /// The claim's result, once `ready` has been dealt into `hands` and `unreadable` set aside.
-    pub fn into_claimed(self, hands: Vec<Vec<Delivery>>, claim: &Claim) -> Claimed {
+    /// The claim's result, once `ready` has been assigned to the receives and `unreadable` set aside.
+    pub fn into_claimed(self, deliveries: Vec<Vec<Delivery>>, claim: &Claim) -> Claimed {
         let next_due = if self.fetched > 0 { Default::default() } else { claim.poll_pause() };
         Claimed {
-            deliveries: hands,
+            deliveries,
             overdue: self.overdue,
             expired: self.expired,
             set_aside: self.unreadable.len(),

@@ -52,7 +52,7 @@ pub struct Notice {
     /// By the key of the text that each covers: a protocol, or `default`.
     #[prost(btree_map = "string, bytes", tag = "8")]
     pub signatures: BTreeMap<String, Vec<u8>>,
-    /// Of a confirmation.
+    /// The token in a confirmation request.
     #[prost(string, optional, tag = "9")]
     pub token: Option<String>,
     #[prost(bool, tag = "10")]

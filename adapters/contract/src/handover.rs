@@ -1,52 +1,44 @@
-//! What a move needs of a backend, beyond claiming, ingesting and settling.
+//! The optional trait of a backend that can help messages move from one queue to another.
 
 use crate::{Accepted, Ingested, Micros, Queue, Result};
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 
-/// The FIFO groups of which an earlier placement may still have messages. Their copies are
-/// delivered, and what was sent to them since the cut is not.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Hold {
-    Everything,
-    Groups(BTreeSet<String>),
-}
-
-impl Hold {
-    pub fn covers(&self, group: &str) -> bool {
-        match self {
-            Self::Everything => true,
-            Self::Groups(groups) => groups.contains(group),
-        }
-    }
-}
-
-/// A send or an ingest that a FIFO queue would know again. See [`crate::memory`] for the key.
+/// What a FIFO queue keeps to recognise a repeated send or ingest. See [`crate::dedup`] for the key.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Remembered {
+pub struct DedupRecord {
     pub key: String,
     pub accepted: Accepted,
-    /// For how much longer. It is no moment, since the reader has another clock.
+    /// How much longer it is kept. It is a length of time, since the reader has another clock.
     pub left: Micros,
 }
 
-/// A backend that has these also honours [`Queue::hold`] and [`Claim::uncounted`](crate::Claim).
+/// The gateway calls a method that names a capability only if the queue's card has it.
 #[async_trait]
 pub trait Handover: Send + Sync {
+    /// For `holds_groups`, which also promises that claims honour [`Queue::hold`].
+    ///
     /// Ingests copies. On FIFO a repeat is known by its id alone, and a held group's copies sort
     /// after its earlier copies and before everything else.
     async fn take_over(&self, queue: &Queue, copies: &[Ingested]) -> Result<()>;
 
-    /// Up to `most` of the groups that have messages.
+    /// For `lists_groups`: up to `most` of the groups that have messages.
     async fn groups(&self, queue: &Queue, most: usize) -> Result<Vec<String>>;
 
-    /// A page of the last five minutes' memory, and the key that the next page follows, if any.
-    async fn memory(&self, queue: &Queue, after: &str)
-    -> Result<(Vec<Remembered>, Option<String>)>;
+    /// For `exports_dedup`: a page of the last five minutes' records, and the key that the next
+    /// page follows, if there is one.
+    async fn dedup_records(
+        &self,
+        queue: &Queue,
+        after: &str,
+    ) -> Result<(Vec<DedupRecord>, Option<String>)>;
 
+    /// For `retires_if_empty`.
+    ///
     /// Removes the resource in the same transaction that finds it empty, so that a late send is
     /// either seen or fenced. What was set aside stays. True if the resource is gone.
     async fn retire_if_empty(&self, queue: &Queue) -> Result<bool>;
+
+    /// Says that the source has deleted these ingested messages, named by their
+    /// [`ingest_key`](crate::dedup::ingest_key). The queue need not keep their records for long.
+    async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()>;
 }

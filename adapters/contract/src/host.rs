@@ -1,4 +1,4 @@
-//! What the gateway lends to an adapter.
+//! What the gateway provides to an adapter.
 
 use crate::envelope::{self, Content, Unreadable};
 use crate::{Clock, Meter, Result};
@@ -12,20 +12,20 @@ use uuid::Uuid;
 
 #[derive(Clone)]
 pub struct Host {
-    /// What the backend's namespace is stamped with.
+    /// The control store's id. An adapter writes it to its namespace, and refuses one with another id.
     pub control_id: Uuid,
     pub clock: Arc<dyn Clock>,
     pub hints: Arc<dyn Hints>,
     pub keys: Arc<dyn Opener>,
-    pub ledger: Arc<dyn Ledger>,
+    pub key_values: Arc<dyn KeyValueStore>,
     pub meter: Arc<Meter>,
 }
 
 impl Host {
     /// A host with no gateway behind it, for using an adapter by itself.
     pub fn detached(control_id: Uuid, clock: Arc<dyn Clock>) -> Self {
-        let (hints, ledger) = (Arc::new(NobodyWaits), Arc::new(MemoryLedger::default()));
-        Self { control_id, clock, hints, keys: Arc::new(NoKeys), ledger, meter: Arc::default() }
+        let (hints, key_values) = (Arc::new(NobodyWaits), Arc::new(MemoryKeyValueStore::default()));
+        Self { control_id, clock, hints, keys: Arc::new(NoKeys), key_values, meter: Arc::default() }
     }
 }
 
@@ -70,41 +70,41 @@ impl Hints for NobodyWaits {
     fn wake(&self, _: &str) {}
 }
 
-/// Small durable notes in the control store, which all replicas see.
+/// Small durable entries in the control store, which all replicas see.
 ///
-/// All backends share one ledger, so a key starts with its purpose.
+/// All backends share one such store, so a key starts with its purpose.
 #[async_trait]
-pub trait Ledger: Send + Sync + 'static {
+pub trait KeyValueStore: Send + Sync + 'static {
     /// A value for each key, in order.
     async fn read(&self, keys: &[String]) -> Result<Vec<Option<String>>>;
 
-    /// Writes all the notes or none. They are removed some time after `keep` has passed.
-    async fn write(&self, notes: &[(String, String)], keep: Duration) -> Result<()>;
+    /// Writes all the entries or none. They are removed some time after `keep` has passed.
+    async fn write(&self, entries: &[(String, String)], keep: Duration) -> Result<()>;
 
-    /// Writes a note that is kept for good, if the key still has the value `old`.
+    /// Writes an entry that is kept for good, if the key still has the value `old`.
     async fn swap(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool>;
 }
 
-/// A ledger that lasts as long as its process.
+/// A key-value store that lasts as long as its process.
 #[derive(Default)]
-pub struct MemoryLedger(Mutex<HashMap<String, String>>);
+pub struct MemoryKeyValueStore(Mutex<HashMap<String, String>>);
 
 #[async_trait]
-impl Ledger for MemoryLedger {
+impl KeyValueStore for MemoryKeyValueStore {
     async fn read(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        let notes = self.0.lock();
-        Ok(keys.iter().map(|key| notes.get(key).cloned()).collect())
+        let entries = self.0.lock();
+        Ok(keys.iter().map(|key| entries.get(key).cloned()).collect())
     }
 
-    async fn write(&self, notes: &[(String, String)], _: Duration) -> Result<()> {
-        self.0.lock().extend(notes.iter().cloned());
+    async fn write(&self, entries: &[(String, String)], _: Duration) -> Result<()> {
+        self.0.lock().extend(entries.iter().cloned());
         Ok(())
     }
 
     async fn swap(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
-        let mut notes = self.0.lock();
-        let unchanged = notes.get(key).map(String::as_str) == old;
-        notes.extend(unchanged.then(|| (key.into(), new.into())));
+        let mut entries = self.0.lock();
+        let unchanged = entries.get(key).map(String::as_str) == old;
+        entries.extend(unchanged.then(|| (key.into(), new.into())));
         Ok(unchanged)
     }
 }

@@ -6,7 +6,7 @@ use crate::{Micros, Reach, Verdict, seconds};
 pub const MAX_HIDDEN_SECONDS: u32 = 43_200;
 
 /// How long FIFO remembers a dedup id or a receive attempt.
-pub const FIFO_MEMORY: Micros = seconds(300);
+pub const DEDUP_WINDOW: Micros = seconds(300);
 
 /// The part of a stored message that receives and receipts change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

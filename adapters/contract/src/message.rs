@@ -99,13 +99,13 @@ pub struct Published {
 pub struct Claim {
     pub receives: Vec<Receive>,
     pub redrive: Option<Arc<Redrive>>,
-    /// Counts the caller's claims on this queue, so that a backend can take turns.
+    /// Counts the caller's claims on this queue, so that a backend can rotate among its partitions.
     pub serial: u64,
     /// How many claims in a row have found nothing.
-    pub fruitless: u32,
+    pub empty_claims: u32,
     /// How long a backend that can wait for a first message should. Zero if a short poll is served.
-    pub patience: Duration,
-    /// A move is taking the messages, which is no receive. See [`Handover`](crate::Handover).
+    pub max_wait: Duration,
+    /// A move is taking the messages. A backend with `uncounted_claims` counts no receive for it.
     pub uncounted: bool,
 }
 
@@ -115,7 +115,7 @@ impl Claim {
 
     /// When a backend that gives no hints should be asked again, if this claim finds nothing.
     pub fn poll_pause(&self) -> Duration {
-        Duration::from_millis((25 << self.fruitless.min(6)).min(1000))
+        Duration::from_millis((25 << self.empty_claims.min(6)).min(1000))
     }
 
     pub fn wanted(&self) -> usize {
@@ -161,7 +161,7 @@ pub struct Delivery {
     pub receipt: Receipt,
 }
 
-/// A backend's own proof of one delivery. The gateway wraps it in a handle, and authenticates it.
+/// A backend's own token for one delivery. The gateway wraps it in a handle, and authenticates it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt(pub Bytes);
 

@@ -1,6 +1,8 @@
 //! What a backend is told about a queue.
 
-use crate::{Hold, Micros};
+use crate::Micros;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use uuid::Uuid;
 
@@ -15,7 +17,7 @@ pub struct Queue {
     pub arn: String,
     /// The built-in profile that the queue has, or that its own profile narrows.
     pub mapping: String,
-    /// Rises with each placement of an incarnation, and leads its sequence numbers.
+    /// Rises each time that the queue gets a new placement. It is the upper half of a sequence number.
     pub epoch: u32,
     /// Rises with each change of the settings, so that a late change cannot undo a newer one.
     pub revision: i64,
@@ -30,6 +32,24 @@ pub struct Queue {
     pub fifo: Option<Fifo>,
     /// Set while a FIFO queue moves here.
     pub hold: Option<Arc<Hold>>,
+}
+
+/// The FIFO groups of which an earlier placement may still have messages. Their copies are
+/// delivered, and what was sent to them since the cut is not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hold {
+    Everything,
+    Groups(BTreeSet<String>),
+}
+
+impl Hold {
+    pub fn covers(&self, group: &str) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Groups(groups) => groups.contains(group),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! A remote backend's part of the configuration.
+//! A backend's part of the configuration.
 
 use crate::{Backend, Host, Result};
 use async_trait::async_trait;
@@ -6,24 +6,58 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use std::fmt;
 use std::path::Path;
+use uuid::Uuid;
 
 /// The keys of a `[backends.*]` table, and what they lead to.
 #[async_trait]
 pub trait Settings: Send + Sync {
     /// What is wrong that the schema cannot see. It does no I/O, and never quotes a secret.
-    fn objections(&self) -> Vec<Objection>;
+    fn objections(&self) -> Vec<Objection> {
+        Vec::new()
+    }
 
     /// Whether these settings can serve a built-in profile of their kind.
     fn serves(&self, _mapping: &str) -> bool {
         true
     }
 
-    /// Connects, and checks or sets the stamp on the namespace.
+    /// Connects, and checks that the namespace is this control store's, or marks a new one as such.
     async fn open(&self, host: Host) -> Result<Box<dyn Backend>>;
 
     /// Names each missing permission, and each native setting that is not as qferry left it.
     /// It changes nothing. An `Err` says that the service cannot be used at all.
-    async fn audit(&self) -> Result<Vec<String>>;
+    async fn audit(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// For a backend with a data folder or a PostgreSQL schema: fails if that cannot be reached or,
+    /// given a control store's id, if `open` would refuse what is there. It changes nothing.
+    async fn probe(&self, _control_id: Option<Uuid>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The folder of a backend that keeps its messages in the gateway's own files.
+    fn data_folder(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Whether the backend's work takes this machine's cores.
+    fn is_on_this_machine(&self) -> bool {
+        self.data_folder().is_some()
+    }
+
+    /// The PostgreSQL schema that the backend uses, which no other store may share.
+    fn postgres_schema(&self) -> Option<PostgresSchema<'_>> {
+        None
+    }
+}
+
+pub struct PostgresSchema<'a> {
+    /// The inner table that has the keys below, unless they are in the backend's own.
+    pub table: Option<&'static str>,
+    pub url: &'a Secret,
+    pub listen_url: Option<&'a Secret>,
+    pub schema: &'a String,
 }
 
 #[derive(Debug, PartialEq, Eq)]

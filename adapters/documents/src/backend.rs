@@ -10,8 +10,8 @@ use crate::records::{Control, Layout};
 use crate::{Commit, Document, Home, Write, claims, classic, counts, fifo, purge, sweep};
 use async_trait::async_trait;
 use qferry_contract::{
-    Accepted, Backend, Claim, Claimed, Counts, DedupScope, Error, ErrorKind, Ingested, Micros,
-    Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange, names, seconds,
+    Accepted, Backend, Claim, Claimed, Counts, DedupScope, Error, ErrorKind, Ingested, Maintained,
+    Micros, Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange, names, seconds,
 };
 use uuid::Uuid;
 
@@ -156,8 +156,9 @@ impl Backend for Documents {
         counts::counts(&self.enter(queue).await?).await
     }
 
-    async fn maintain(&self) -> Result<bool> {
-        sweep::maintain(&self.home, self.sweep_period).await
+    async fn maintain(&self) -> Result<Maintained> {
+        let more = sweep::maintain(&self.home, self.sweep_period).await?;
+        Ok(Maintained { more, ..Maintained::default() })
     }
 
     async fn ping(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use crate::claims::{Table, Taker};
 use crate::place::{Place, SHARDS};
 use crate::records::{INLINE_BYTES, Stored};
 use crate::{Commit, Document};
-use qferry_contract::dealing::deal_fairly;
+use qferry_contract::assignment::assign_fairly;
 use qferry_contract::{Accepted, Ingested, Result};
 
 type Pick = (Taker, Document<Stored>);
@@ -46,7 +46,7 @@ pub async fn claim_round(table: &mut Table<'_>) -> Result<()> {
         line.into_iter().take(wanted).partition(|message| table.is_overdue(&message.data.lease));
 
     let mut picks: Vec<Pick> = Vec::new();
-    for (at, hand) in positions.into_iter().zip(deal_fairly(vec![ready], &receives)) {
+    for (at, hand) in positions.into_iter().zip(assign_fairly(vec![ready], &receives)) {
         if table.admits(hand.iter()) {
             picks.extend(hand.into_iter().map(|message| (Taker::Receive(at), message)));
         }

@@ -9,9 +9,9 @@ use crate::wakeups::Wakeups;
 use crate::{Server, Settings, open, queues, vacuum};
 use async_trait::async_trait;
 use qferry_contract::{
-    Accepted, Backend, BlockedGroup, Claim, Claimed, Counts, Disposal, Handover, Host, Ingested,
-    Message, Micros, Outgoing, Published, Queue, Remembered, Result, Settlement, Verdict,
-    VisibilityChange,
+    Accepted, Backend, BlockedGroup, Claim, Claimed, Counts, DedupRecord, Disposal, Handover, Host,
+    Ingested, Inspect, Maintained, Message, Micros, Outgoing, Published, Queue, Result, Settlement,
+    Topics, Verdict, VisibilityChange,
 };
 use qferry_sql::{MessageKey, Proof, handover};
 use std::sync::Arc;
@@ -113,10 +113,6 @@ impl Backend for Postgres {
         self.announcing(queue, self.ingests.call(On::queue(queue, messages.to_vec())).await?)
     }
 
-    async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
-        transact!(self, qferry_sql::confirm_ingest, queue, keys)
-    }
-
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         if queue.fifo.is_none() && !claim.uncounted {
             let start = self.bookmarks.take(&queue.resource);
@@ -169,45 +165,21 @@ impl Backend for Postgres {
         transact!(self, queues::counts, queue)
     }
 
-    async fn publish(&self, topic: &Queue, messages: &[Published]) -> Result<Vec<Accepted>> {
-        let accepted = if messages.iter().any(|one| one.archived || one.message.group.is_some()) {
-            transact!(self, qferry_sql::publish, topic, messages)?
-        } else {
-            shortcuts::publish(&self.database, topic, messages).await?;
-            messages.iter().map(|one| Accepted { id: one.message.id, sequence: None }).collect()
-        };
-        let outboxes = messages.iter().flat_map(|message| &message.outboxes);
-        outboxes.for_each(|outbox| self.wakeups.announce(&outbox.resource));
-        Ok(accepted)
+    fn topics(&self) -> Option<&dyn Topics> {
+        Some(self)
     }
 
-    async fn browse(
-        &self,
-        queue: &Queue,
-        (sent_at, id): (Micros, Uuid),
-        most: usize,
-    ) -> Result<Vec<Message>> {
-        transact!(self, qferry_sql::browse, queue, MessageKey { sent_at, id }, most)
-    }
-
-    async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {
-        transact!(self, qferry_sql::oldest, queue)
-    }
-
-    async fn blocked_groups(&self, queue: &Queue, most: usize) -> Result<Vec<BlockedGroup>> {
-        transact!(self, qferry_sql::blocked_groups, queue, most)
+    fn inspect(&self) -> Option<&dyn Inspect> {
+        Some(self)
     }
 
     fn handover(&self) -> Option<&dyn Handover> {
         Some(self)
     }
 
-    fn take_expiries(&self) -> Vec<(String, u64)> {
-        self.sweep.expiries.take()
-    }
-
-    async fn maintain(&self) -> Result<bool> {
-        self.sweep.run(&self.database, |queue| self.wakeups.announce(&queue.resource)).await
+    async fn maintain(&self) -> Result<Maintained> {
+        let more = self.sweep.run(&self.database, |queue| self.wakeups.announce(&queue.resource));
+        Ok(self.sweep.expiries.report(more.await?))
     }
 
     /// A standby answers too, but cannot serve a queue.
@@ -228,15 +200,54 @@ impl Handover for Postgres {
         transact!(self, handover::group_names, queue, most)
     }
 
-    async fn memory(
+    async fn dedup_records(
         &self,
         queue: &Queue,
         after: &str,
-    ) -> Result<(Vec<Remembered>, Option<String>)> {
-        transact!(self, handover::memory, queue, after)
+    ) -> Result<(Vec<DedupRecord>, Option<String>)> {
+        transact!(self, handover::dedup_records, queue, after)
     }
 
     async fn retire_if_empty(&self, queue: &Queue) -> Result<bool> {
         transact!(self, queues::retire_if_empty, queue)
+    }
+
+    async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
+        transact!(self, qferry_sql::confirm_ingest, queue, keys)
+    }
+}
+
+#[async_trait]
+impl Topics for Postgres {
+    async fn publish(&self, topic: &Queue, messages: &[Published]) -> Result<Vec<Accepted>> {
+        let accepted = if messages.iter().any(|one| one.archived || one.message.group.is_some()) {
+            transact!(self, qferry_sql::publish, topic, messages)?
+        } else {
+            shortcuts::publish(&self.database, topic, messages).await?;
+            messages.iter().map(|one| Accepted { id: one.message.id, sequence: None }).collect()
+        };
+        let outboxes = messages.iter().flat_map(|message| &message.outboxes);
+        outboxes.for_each(|outbox| self.wakeups.announce(&outbox.resource));
+        Ok(accepted)
+    }
+}
+
+#[async_trait]
+impl Inspect for Postgres {
+    async fn browse(
+        &self,
+        queue: &Queue,
+        (sent_at, id): (Micros, Uuid),
+        most: usize,
+    ) -> Result<Vec<Message>> {
+        transact!(self, qferry_sql::browse, queue, MessageKey { sent_at, id }, most)
+    }
+
+    async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {
+        transact!(self, qferry_sql::oldest, queue)
+    }
+
+    async fn blocked_groups(&self, queue: &Queue, most: usize) -> Result<Vec<BlockedGroup>> {
+        transact!(self, qferry_sql::blocked_groups, queue, most)
     }
 }

@@ -2,8 +2,9 @@
 
 use crate::address::Address;
 use crate::database::Database;
-use crate::{Server, open};
-use qferry_contract::{Result, Secret};
+use crate::{Postgres, Server, open};
+use async_trait::async_trait;
+use qferry_contract::{Backend, Host, PostgresSchema, Result, Secret};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use uuid::Uuid;
@@ -33,15 +34,23 @@ fn default_pool_size() -> u32 {
     10
 }
 
-impl Settings {
+#[async_trait]
+impl qferry_contract::Settings for Settings {
+    async fn open(&self, host: Host) -> Result<Box<dyn Backend>> {
+        Ok(Box::new(Postgres::open(self, &host).await?))
+    }
+
+    fn postgres_schema(&self) -> Option<PostgresSchema<'_>> {
+        let (url, listen_url, schema) = (&self.url, self.listen_url.as_ref(), &self.schema);
+        Some(PostgresSchema { table: None, url, listen_url, schema })
+    }
+
     /// Whether `url` names a Unix socket or a loopback address.
-    pub fn is_on_this_machine(&self) -> bool {
+    fn is_on_this_machine(&self) -> bool {
         Address::parse(self.url.expose()).is_ok_and(|address| address.is_on_this_machine())
     }
 
-    /// Checks that the database answers, and changes nothing in it. Given a control store's id,
-    /// it also checks that the schema is that store's.
-    pub async fn probe(&self, control_id: Option<Uuid>) -> Result<()> {
+    async fn probe(&self, control_id: Option<Uuid>) -> Result<()> {
         for url in std::iter::once(&self.url).chain(&self.listen_url) {
             open::probe(url).await?;
         }

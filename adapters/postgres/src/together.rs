@@ -5,7 +5,7 @@
 
 use crate::database::Database;
 use parking_lot::Mutex;
-use qferry_contract::linger::Linger;
+use qferry_contract::batching::BatchWait;
 use qferry_contract::{Error, ErrorKind, Result};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub struct Together<C: Shared> {
     database: Arc<Database>,
     /// `None` while no statement is out. The gateway has few calls out for each queue.
     waiting: Mutex<Option<Waiting<C>>>,
-    linger: Linger,
+    linger: BatchWait,
 }
 
 fn unanswered() -> Error {
@@ -49,7 +49,7 @@ fn unanswered() -> Error {
 
 impl<C: Shared> Together<C> {
     pub fn on(database: &Arc<Database>) -> Arc<Self> {
-        let (database, linger) = (Arc::clone(database), Linger::up_to(TURNS));
+        let (database, linger) = (Arc::clone(database), BatchWait::up_to(TURNS));
         Arc::new(Self { database, waiting: Mutex::new(None), linger })
     }
 
@@ -70,9 +70,9 @@ impl<C: Shared> Together<C> {
 
     async fn work(self: Arc<Self>) {
         loop {
-            self.linger.for_company(|| self.waiting.lock().as_ref().map_or(0, VecDeque::len)).await;
+            self.linger.wait(|| self.waiting.lock().as_ref().map_or(0, VecDeque::len)).await;
             let Some(batch) = self.next_batch() else { return };
-            self.linger.leaving_with(batch.len());
+            self.linger.record_batch(batch.len());
             let (calls, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let outcomes = tokio::time::timeout(PATIENCE, C::run(&self.database, &calls)).await;
             let mut outcomes = outcomes.unwrap_or_else(|_| Err(unanswered())).map(Vec::into_iter);

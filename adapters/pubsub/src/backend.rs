@@ -5,11 +5,12 @@ use crate::proto::PubsubMessage;
 use crate::resources::{ACK_DEADLINE_SECONDS, Wanted};
 use async_trait::async_trait;
 use futures::future::try_join_all;
+use qferry_contract::assignment::assign_fairly;
 use qferry_contract::broker::{Fate, Fetched, Sorted, fate_of};
-use qferry_contract::dealing::deal_fairly;
 use qferry_contract::{
     Accepted, Backend, Claim, Claimed, Counts, Disposal, Error, ErrorKind, Host, Ingested,
-    Outgoing, Queue, Receipt, Result, Settlement, Verdict, VisibilityChange, envelope, names,
+    Maintained, Outgoing, Queue, Receipt, Result, Settlement, Verdict, VisibilityChange, envelope,
+    names,
 };
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -119,12 +120,12 @@ impl Backend for PubSub {
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        let wait = claim.patience.max(SHORTEST_PULL);
+        let wait = claim.max_wait.max(SHORTEST_PULL);
         let mut sorted = Sorted::default();
         for pulled in self.client.pull(&queue.resource, claim.wanted(), wait).await? {
             sorted.add(self.judge(queue, claim, pulled));
         }
-        let hands = deal_fairly(vec![std::mem::take(&mut sorted.ready)], &claim.receives);
+        let hands = assign_fairly(vec![std::mem::take(&mut sorted.ready)], &claim.receives);
         let mut timeouts = Vec::new();
         for (hand, receive) in hands.iter().zip(&claim.receives) {
             timeouts.extend(hand.iter().map(|one| (receive.visibility_seconds, &one.receipt)));
@@ -169,8 +170,8 @@ impl Backend for PubSub {
         Ok(Counts::default())
     }
 
-    async fn maintain(&self) -> Result<bool> {
-        Ok(false)
+    async fn maintain(&self) -> Result<Maintained> {
+        Ok(Maintained::default())
     }
 
     async fn ping(&self) -> Result<()> {

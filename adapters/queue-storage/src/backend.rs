@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use qferry_contract::lease::MAX_HIDDEN_SECONDS;
 use qferry_contract::{
-    Accepted, Backend, Claim, Claimed, Counts, Error, ErrorKind, Host, Ingested, Outgoing, Queue,
-    Result, Settlement, Verdict, VisibilityChange, envelope, names, seconds,
+    Accepted, Backend, Claim, Claimed, Counts, Error, ErrorKind, Host, Ingested, Maintained,
+    Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange, envelope, names, seconds,
 };
 use std::collections::HashMap;
 use std::time::Duration;
@@ -109,8 +109,8 @@ impl Backend for QueueStorage {
         Ok(Counts { visible, ..Counts::default() })
     }
 
-    async fn maintain(&self) -> Result<bool> {
-        Ok(false)
+    async fn maintain(&self) -> Result<Maintained> {
+        Ok(Maintained::default())
     }
 
     async fn ping(&self) -> Result<()> {

@@ -57,7 +57,7 @@ impl QueueStorage {
             held.iter().flat_map(|one| [one.key("pop"), one.key("changing")]).collect();
         let asks = queue.visibility_changes && !keys.is_empty();
         let mut notes =
-            if asks { self.host.ledger.read(&keys).await? } else { Vec::new() }.into_iter();
+            if asks { self.host.key_values.read(&keys).await? } else { Vec::new() }.into_iter();
         let alias = |held: &Held| {
             let pop = notes.next().flatten().unwrap_or_else(|| held.pop.into());
             let intent = notes.next().flatten();
@@ -203,7 +203,7 @@ impl QueueStorage {
         if !queue.visibility_changes || notes.is_empty() {
             return Ok(());
         }
-        self.host.ledger.write(&notes, Duration::from_secs(keep_seconds.into())).await
+        self.host.key_values.write(&notes, Duration::from_secs(keep_seconds.into())).await
     }
 }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use qferry_contract::{
     Accepted, Backend, Claim, Claimed, Counts, DedupScope, Error, ErrorKind, Fifo, Host, Ingested,
-    Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange, names,
+    Maintained, Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange, names,
 };
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -158,7 +158,7 @@ impl Backend for ServiceBus {
         Ok(Counts { visible, in_flight: None, delayed })
     }
 
-    async fn maintain(&self) -> Result<bool> {
+    async fn maintain(&self) -> Result<Maintained> {
         let queues: Vec<_> = {
             let mut queues = self.queues.lock();
             queues.retain(|_, (open, used)| {
@@ -172,12 +172,13 @@ impl Backend for ServiceBus {
         meter.set_level("locked_sessions", held.iter().map(|it| it.1 as f64).sum());
 
         let unswept = queues.iter().find_map(|open| Some((open, open.unswept.lock().take()?)));
-        let Some((open, queue)) = unswept else { return Ok(false) };
+        let Some((open, queue)) = unswept else { return Ok(Maintained::default()) };
         let swept = sweep(open, &queue).await;
         if swept.as_ref().map_or_else(|error| error.is_retryable(true), |more| *more) {
             open.unswept.lock().get_or_insert(queue);
         }
-        swept.map(|_| queues.iter().any(|open| open.unswept.lock().is_some()))
+        let more = queues.iter().any(|open| open.unswept.lock().is_some());
+        swept.map(|_| Maintained { more, ..Maintained::default() })
     }
 
     async fn ping(&self) -> Result<()> {

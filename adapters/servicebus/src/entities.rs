@@ -2,7 +2,7 @@
 
 use crate::Tier;
 use crate::client::{Description, Namespace, Span};
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Queue, Result, seconds};
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ const MAX_LOCK: Duration = Duration::from_secs(300);
 /// Spares the queue's own timeout a renewal.
 const LOCK_SURPLUS: Duration = Duration::from_secs(2);
 
-const DEDUP_WINDOW: Span = Span((FIFO_MEMORY / seconds(1)) as u64);
+const DUPLICATE_HISTORY: Span = Span((DEDUP_WINDOW / seconds(1)) as u64);
 /// The default of ten cannot be turned off (`service-bus-dead-letter-queues`), only put far away.
 const MAX_DELIVERIES: u32 = i32::MAX as u32;
 /// More than the 14 days of the longest retention hold, at the shortest timeout.
@@ -46,7 +46,7 @@ pub async fn provision(namespace: &Namespace, tier: Tier, queue: &Queue) -> Resu
         requires_session: fifo,
         // One expired message takes its whole session with it (`message-sessions`).
         default_message_time_to_live: (!fifo).then_some(LONGEST_RETENTION),
-        duplicate_detection_history_time_window: fifo.then_some(DEDUP_WINDOW),
+        duplicate_detection_history_time_window: fifo.then_some(DUPLICATE_HISTORY),
         max_delivery_count: Some(MAX_DELIVERIES),
         user_metadata: Some(format!("qferry {} revision {}", kind(fifo), queue.revision)),
         max_message_size_in_kilobytes: (tier == Tier::Premium)
@@ -75,7 +75,11 @@ pub fn flaws(found: &Description, fifo: bool, tier: Tier) -> Vec<String> {
     let checks = [
         (found.requires_session != fifo, "RequiresSession", switch.as_str()),
         (found.requires_duplicate_detection != fifo, "RequiresDuplicateDetection", &switch),
-        (fifo && window != Some(DEDUP_WINDOW), "DuplicateDetectionHistoryTimeWindow", "5 minutes"),
+        (
+            fifo && window != Some(DUPLICATE_HISTORY),
+            "DuplicateDetectionHistoryTimeWindow",
+            "5 minutes",
+        ),
         (
             found.max_delivery_count < Some(ENOUGH_DELIVERIES),
             "MaxDeliveryCount",

@@ -51,7 +51,7 @@ impl Inventory {
         let names: Vec<_> = list.iter().map(|name| name.to_ascii_lowercase()).collect();
         let note = |name| format!("servicebus-inventory/{}/{name}", on.namespace.host());
         let notes: Vec<_> = names.iter().map(note).collect();
-        let (owners, us) = (on.host.ledger.read(&notes).await?, placement.to_string());
+        let (owners, us) = (on.host.key_values.read(&notes).await?, placement.to_string());
         let entries = || names.iter().zip(&notes).zip(&owners);
         if let Some(((name, _), _)) = entries().find(|(_, owner)| owner.as_ref() == Some(&us)) {
             return Ok(name.clone());
@@ -60,12 +60,12 @@ impl Inventory {
         for ((name, note), _) in unused {
             if let Err(unfit) = check_fit(on, name, fifo).await {
                 // Another replica may have taken it, and sent to it, since the notes were read.
-                match on.host.ledger.read(std::slice::from_ref(note)).await?.pop().flatten() {
+                match on.host.key_values.read(std::slice::from_ref(note)).await?.pop().flatten() {
                     Some(_) => continue,
                     None => return Err(unfit),
                 }
             }
-            if on.host.ledger.swap(note, None, &us).await? {
+            if on.host.key_values.swap(note, None, &us).await? {
                 return Ok(name.clone());
             }
         }

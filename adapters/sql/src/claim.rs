@@ -2,11 +2,11 @@
 
 use crate::send::ingest_into;
 use crate::{Group, Row, Scope, Tables, groups, handover, replay};
-use qferry_contract::dealing::{deal_fairly, deal_groups};
+use qferry_contract::assignment::{assign_fairly, assign_groups};
+use qferry_contract::dedup::ingest_key;
 use qferry_contract::lease::Lease;
-use qferry_contract::memory::ingest_key;
 use qferry_contract::{Claim, Claimed, Delivery, Error, Fifo, Ingested, Queue, Result};
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// A round that only clears the way is followed by another, up to this many in a transaction.
@@ -70,15 +70,15 @@ async fn deal(
             None => ready_tenants(tables, scope, claim).await?,
         };
         let mut hands = match queue.fifo {
-            Some(fifo) => deal_groups(fifo, lanes, &claim.receives),
-            None => deal_fairly(lanes, &claim.receives),
+            Some(fifo) => assign_groups(fifo, lanes, &claim.receives),
+            None => assign_fairly(lanes, &claim.receives),
         };
         keep_to_budget(&mut hands);
         let nothing_ready = hands.iter().all(Vec::is_empty);
         if dead_letter(tables, scope, claim, &hands, claimed).await?
             || (nothing_ready && !groups.is_empty())
         {
-            groups::refresh(tables, scope, &groups, &HashSet::new()).await?;
+            groups::refresh(tables, scope, &groups, &BTreeSet::new()).await?;
             if claimed.overdue.is_empty() {
                 continue;
             }
@@ -211,7 +211,7 @@ async fn deliver(
     }
     let rows: Vec<&Row> = hands.iter().flatten().collect();
     tables.save_leases(scope, &rows).await?;
-    let served: HashSet<&str> = rows.iter().filter_map(|row| row.group.as_deref()).collect();
+    let served: BTreeSet<&str> = rows.iter().filter_map(|row| row.group.as_deref()).collect();
     groups::refresh(tables, scope, held, &served).await
 }
 

@@ -1,8 +1,8 @@
 //! Removing messages that have outlived their queue's retention.
 
 use crate::{Row, Scope, Tables, groups};
-use qferry_contract::{Micros, Queue, Result};
-use std::collections::{HashMap, HashSet};
+use qferry_contract::{Maintained, Micros, Queue, Result};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 /// The most rows of a table that one step of housekeeping removes.
@@ -21,13 +21,13 @@ pub async fn expire(tables: &mut impl Tables, queue: &Queue, time: Micros) -> Re
     let rows = tables.lock_expired(then, &held, SWEEP_ROWS).await?;
     let rows: Vec<&Row> = rows.iter().collect();
     tables.delete(scope, &rows).await?;
-    groups::refresh(tables, scope, &held, &HashSet::new()).await?;
+    groups::refresh(tables, scope, &held, &BTreeSet::new()).await?;
     Ok(rows.len())
 }
 
-/// What the sweep has expired in each resource, until the gateway asks.
+/// What the sweep has expired in each resource, kept until a call of `maintain` succeeds and reports it.
 #[derive(Default)]
-pub struct Expiries(Mutex<HashMap<String, u64>>);
+pub struct Expiries(Mutex<BTreeMap<String, u64>>);
 
 impl Expiries {
     /// Notes what [`expire`] removed, and says whether there may be more.
@@ -37,7 +37,9 @@ impl Expiries {
         removed == SWEEP_ROWS
     }
 
-    pub fn take(&self) -> Vec<(String, u64)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).drain().collect()
+    /// The result of a call of `maintain`, with everything that was noted since the last.
+    pub fn report(&self, more: bool) -> Maintained {
+        let expired = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        Maintained { more, expired: expired.into_iter().collect() }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{Group, Scope, Tables};
 use qferry_contract::Result;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Locks in sorted order, so that transactions cannot deadlock. Returns the order of first mention.
 pub async fn lock(tables: &mut impl Tables, scope: Scope, names: &[&str]) -> Result<Vec<Group>> {
@@ -25,7 +25,7 @@ pub async fn refresh(
     tables: &mut impl Tables,
     scope: Scope,
     groups: &[Group],
-    served: &HashSet<&str>,
+    served: &BTreeSet<&str>,
 ) -> Result<()> {
     if groups.is_empty() {
         return Ok(());

@@ -3,9 +3,9 @@
 use crate::markers::{copy_key, decode_accepted};
 use crate::send::{first_sequence, ingest_into, until_confirmed};
 use crate::{Group, MessageKey, Row, Scope, Tables, groups};
-use qferry_contract::lease::FIFO_MEMORY;
-use qferry_contract::{Error, Ingested, Micros, Queue, Remembered, Result, Sequence, seconds};
-use std::collections::HashMap;
+use qferry_contract::lease::DEDUP_WINDOW;
+use qferry_contract::{DedupRecord, Error, Ingested, Micros, Queue, Result, Sequence, seconds};
+use std::collections::BTreeMap;
 use uuid::Uuid;
 
 const MARKERS_PER_PAGE: usize = 2000;
@@ -16,7 +16,7 @@ pub async fn take_over(tables: &mut impl Tables, queue: &Queue, copies: &[Ingest
     let held: Vec<&str> = names.filter(|name| is_held(queue, name)).collect();
     let held = groups::lock(tables, scope, &held).await?;
     let first = first_sequence(queue);
-    let mut last: HashMap<&str, Sequence> = HashMap::new();
+    let mut last: BTreeMap<&str, Sequence> = BTreeMap::new();
     if !held.is_empty() {
         let found = tables.last_before(scope, &held, first).await?;
         last.extend(held.iter().map(|group| group.name.as_str()).zip(found));
@@ -78,11 +78,11 @@ pub async fn group_names(
     Ok(groups.into_iter().map(|group| group.name).collect())
 }
 
-pub async fn memory(
+pub async fn dedup_records(
     tables: &mut impl Tables,
     queue: &Queue,
     after: &str,
-) -> Result<(Vec<Remembered>, Option<String>)> {
+) -> Result<(Vec<DedupRecord>, Option<String>)> {
     let scope = tables.enter(queue).await?.ok_or_else(Error::fenced)?;
     let page = tables.markers_after(scope, after, MARKERS_PER_PAGE).await?;
     let next = page.get(MARKERS_PER_PAGE - 1).map(|last| last.key.clone());
@@ -92,12 +92,12 @@ pub async fn memory(
             "q" | "g" => marker.expires_at,
             // An ingest is remembered for the whole retention, which is too much to carry.
             // One that has been confirmed cannot be repeated, and is left out.
-            "i" => marker.expires_at - retention + FIFO_MEMORY,
+            "i" => marker.expires_at - retention + DEDUP_WINDOW,
             _ => return None,
         };
         let accepted = decode_accepted(&marker.value)?;
         let left = until - scope.now;
-        (left > 0).then_some(Remembered { key: marker.key, accepted, left })
+        (left > 0).then_some(DedupRecord { key: marker.key, accepted, left })
     });
     Ok((recent.collect(), next))
 }

@@ -22,7 +22,7 @@ mod topics;
 pub use claim::claim;
 pub use expire::{Expiries, SWEEP_ROWS, SWEEP_STEPS, expire};
 pub use inspect::{blocked_groups, oldest};
-pub use receipts::{Proof, change_visibility, settle};
+pub use receipts::{change_visibility, settle};
 pub use rows::*;
 pub use send::{Arrival, confirm_ingest, ingest, send};
 pub use tables::Tables;

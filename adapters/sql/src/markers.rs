@@ -1,6 +1,6 @@
 //! The keys and values of what a FIFO queue remembers. These are stored formats.
 //!
-//! The keys of sends and ingests are in [`qferry_contract::memory`].
+//! The keys of sends and ingests are in [`qferry_contract::dedup`].
 
 use crate::{MessageKey, Row};
 use prost::Message as _;

@@ -6,7 +6,7 @@
 
 use crate::{Marker, MessageKey, Row, Scope, Tables, groups};
 use qferry_contract::{Error, Message, Micros, Queue, Result, seconds};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The delay that a send gives such a message.
 pub const UNTIL_PUBLISHED: u32 = u32::MAX;
@@ -70,7 +70,7 @@ pub async fn take_unpublished(
     let marker = |(key, expires_at)| Marker { key, value: Vec::new(), expires_at };
     tables.replace_markers(scope, &markers.into_iter().map(marker).collect::<Vec<_>>()).await?;
     tables.save_leases(scope, &rows.iter().collect::<Vec<_>>()).await?;
-    groups::refresh(tables, scope, &held, &HashSet::new()).await?;
+    groups::refresh(tables, scope, &held, &BTreeSet::new()).await?;
     let envelopes = tables.envelopes(scope, &taken.iter().collect::<Vec<_>>()).await?;
     Ok(taken.into_iter().zip(envelopes).map(|(row, envelope)| row.into_message(envelope)).collect())
 }
@@ -101,6 +101,6 @@ pub async fn record_copies(
         }
     }
     tables.save_leases(scope, &ready.iter().collect::<Vec<_>>()).await?;
-    groups::refresh(tables, scope, &held, &HashSet::new()).await?;
+    groups::refresh(tables, scope, &held, &BTreeSet::new()).await?;
     Ok(ready.len())
 }

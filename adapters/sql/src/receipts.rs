@@ -1,53 +1,17 @@
 //! Calls that come with a receipt: settling, and changing visibility.
 
-use crate::{Group, MessageKey, Row, Scope, Tables, groups};
-use bytes::{Buf, BufMut};
+use crate::{Group, MessageKey, Proof, Row, Scope, Tables, groups};
 use qferry_contract::{
-    Change, Disposal, Error, Micros, Queue, Reach, Receipt, Result, Settlement, Verdict,
-    VisibilityChange,
+    Change, Disposal, Error, Queue, Reach, Result, Settlement, Verdict, VisibilityChange,
 };
-use std::collections::{HashMap, HashSet};
-use uuid::Uuid;
-
-/// The content of a SQL backend's receipt. It names the group, which is locked before the message.
-#[derive(Clone, Debug)]
-pub struct Proof {
-    pub key: MessageKey,
-    pub claimed_at: Micros,
-    pub group: Option<String>,
-}
-
-impl Proof {
-    pub fn of(row: &Row) -> Self {
-        Self { key: row.key, claimed_at: row.lease.claimed_at, group: row.group.clone() }
-    }
-
-    pub fn to_receipt(&self) -> Receipt {
-        let group = self.group.as_deref().unwrap_or_default();
-        let mut bytes = Vec::with_capacity(32 + group.len());
-        bytes.put_i64(self.key.sent_at);
-        bytes.put_u128(self.key.id.as_u128());
-        bytes.put_i64(self.claimed_at);
-        bytes.put_slice(group.as_bytes());
-        Receipt(bytes.into())
-    }
-
-    pub fn from_receipt(receipt: &Receipt) -> Option<Self> {
-        let mut bytes = &receipt.0[..];
-        let sent_at = bytes.try_get_i64().ok()?;
-        let key = MessageKey { sent_at, id: Uuid::from_u128(bytes.try_get_u128().ok()?) };
-        let claimed_at = bytes.try_get_i64().ok()?;
-        let group = Some(str::from_utf8(bytes).ok()?).filter(|name| !name.is_empty());
-        Some(Self { key, claimed_at, group: group.map(str::to_owned) })
-    }
-}
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The locked messages that a call's receipts name.
 struct Held {
     scope: Scope,
     fifo: bool,
     groups: Vec<Group>,
-    rows: HashMap<MessageKey, Row>,
+    rows: BTreeMap<MessageKey, Row>,
 }
 
 impl Held {
@@ -104,7 +68,7 @@ pub async fn settle(
     }
     let removed: Vec<&Row> = removed.iter().map(|(row, _)| row).collect();
     tables.delete(held.scope, &removed).await?;
-    groups::refresh(tables, held.scope, &held.groups, &HashSet::new()).await?;
+    groups::refresh(tables, held.scope, &held.groups, &BTreeSet::new()).await?;
     Ok(verdicts)
 }
 
@@ -116,7 +80,7 @@ pub async fn change_visibility(
     let proofs: Vec<_> = changes.iter().map(|one| Proof::from_receipt(&one.receipt)).collect();
     let mut held = Held::lock(tables, queue, &proofs).await?;
     let now = held.scope.now;
-    let (mut verdicts, mut changed) = (Vec::new(), HashSet::new());
+    let (mut verdicts, mut changed) = (Vec::new(), BTreeSet::new());
     for (VisibilityChange { change, .. }, proof) in changes.iter().zip(&proofs) {
         let verdict = match (held.redeem(proof.as_ref(), change.reach()), change) {
             (Err(stale), _) => stale,
@@ -131,6 +95,6 @@ pub async fn change_visibility(
     }
     let changed: Vec<&Row> = changed.iter().filter_map(|key| held.rows.get(key)).collect();
     tables.save_leases(held.scope, &changed).await?;
-    groups::refresh(tables, held.scope, &held.groups, &HashSet::new()).await?;
+    groups::refresh(tables, held.scope, &held.groups, &BTreeSet::new()).await?;
     Ok(verdicts)
 }

@@ -2,9 +2,9 @@
 
 use crate::markers::{Attempt, AttemptClaim, attempt_key};
 use crate::{Group, Marker, Row, Scope, Tables, groups};
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Receive, Result, Verdict};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// For each receive, its earlier attempt's messages, hidden afresh, if all of them are unchanged.
 pub async fn repeat(
@@ -20,7 +20,7 @@ pub async fn repeat(
         return Ok(hands);
     }
     let found = tables.markers(scope, &wanted).await?.into_iter();
-    let attempts: HashMap<String, Attempt> =
+    let attempts: BTreeMap<String, Attempt> =
         found.filter_map(|found| Some((found.key, Attempt::from_value(&found.value)?))).collect();
     if attempts.is_empty() {
         return Ok(hands);
@@ -38,14 +38,14 @@ pub async fn repeat(
     }
     let repeated: Vec<&Row> = hands.iter().flatten().collect();
     tables.save_leases(scope, &repeated).await?;
-    groups::refresh(tables, scope, &held, &HashSet::new()).await?;
+    groups::refresh(tables, scope, &held, &BTreeSet::new()).await?;
     Ok(hands)
 }
 
 async fn lock(
     tables: &mut impl Tables,
     scope: Scope,
-    attempts: &HashMap<String, Attempt>,
+    attempts: &BTreeMap<String, Attempt>,
 ) -> Result<(Vec<Group>, Vec<Row>)> {
     let claims: Vec<&AttemptClaim> = attempts.values().flat_map(|one| &one.claims).collect();
     let names: Vec<&str> = claims.iter().map(|claim| claim.group.as_str()).collect();
@@ -64,7 +64,7 @@ pub async fn remember(
     let mut markers = BTreeMap::new();
     for (receive, hand) in receives.iter().zip(hands).filter(|(_, hand)| !hand.is_empty()) {
         let Some(key) = receive.attempt_id.as_deref().map(attempt_key) else { continue };
-        let (value, expires_at) = (Attempt::value_of(hand), scope.now + FIFO_MEMORY);
+        let (value, expires_at) = (Attempt::value_of(hand), scope.now + DEDUP_WINDOW);
         markers.insert(key.clone(), Marker { key, value, expires_at });
     }
     if markers.is_empty() {

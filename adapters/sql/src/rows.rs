@@ -1,9 +1,9 @@
 //! The rows that the engine reads and writes.
 
-use crate::Proof;
 use bytes::Bytes;
+use bytes::{Buf, BufMut};
 use qferry_contract::lease::Lease;
-use qferry_contract::{Counts, Delivery, Message, Micros, Sequence};
+use qferry_contract::{Counts, Delivery, Message, Micros, Receipt, Sequence};
 use uuid::Uuid;
 
 /// A queue as one transaction sees it.
@@ -107,5 +107,38 @@ impl From<Census> for Counts {
             in_flight: count(in_flight),
             delayed: count(delayed),
         }
+    }
+}
+
+/// The content of a SQL backend's receipt. It names the group, which is locked before the message.
+#[derive(Clone, Debug)]
+pub struct Proof {
+    pub key: MessageKey,
+    pub claimed_at: Micros,
+    pub group: Option<String>,
+}
+
+impl Proof {
+    pub fn of(row: &Row) -> Self {
+        Self { key: row.key, claimed_at: row.lease.claimed_at, group: row.group.clone() }
+    }
+
+    pub fn to_receipt(&self) -> Receipt {
+        let group = self.group.as_deref().unwrap_or_default();
+        let mut bytes = Vec::with_capacity(32 + group.len());
+        bytes.put_i64(self.key.sent_at);
+        bytes.put_u128(self.key.id.as_u128());
+        bytes.put_i64(self.claimed_at);
+        bytes.put_slice(group.as_bytes());
+        Receipt(bytes.into())
+    }
+
+    pub fn from_receipt(receipt: &Receipt) -> Option<Self> {
+        let mut bytes = &receipt.0[..];
+        let sent_at = bytes.try_get_i64().ok()?;
+        let key = MessageKey { sent_at, id: Uuid::from_u128(bytes.try_get_u128().ok()?) };
+        let claimed_at = bytes.try_get_i64().ok()?;
+        let group = Some(str::from_utf8(bytes).ok()?).filter(|name| !name.is_empty());
+        Some(Self { key, claimed_at, group: group.map(str::to_owned) })
     }
 }

@@ -3,12 +3,12 @@
 use crate::markers::{decode_accepted, encode_accepted};
 use crate::{Marker, MessageKey, Row, Scope, Tables, groups};
 use bytes::Bytes;
-use qferry_contract::lease::{FIFO_MEMORY, Lease};
-use qferry_contract::memory::{dedup_keys, ingest_key};
+use qferry_contract::dedup::{dedup_keys, ingest_key};
+use qferry_contract::lease::{DEDUP_WINDOW, Lease};
 use qferry_contract::{
     Accepted, Error, Ingested, Message, Micros, Outgoing, Queue, Result, Sequence, seconds,
 };
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A new message's times, counted from the store's `now`.
 pub struct Arrival {
@@ -43,7 +43,7 @@ pub async fn send(
 ) -> Result<Vec<Result<Accepted>>> {
     let scope = tables.enter(queue).await?.ok_or_else(Error::fenced)?;
     let newcomers = arriving(queue, scope, messages.iter());
-    let accepted = store(tables, queue, scope, newcomers, FIFO_MEMORY).await?;
+    let accepted = store(tables, queue, scope, newcomers, DEDUP_WINDOW).await?;
     Ok(accepted.into_iter().map(|(accepted, _)| Ok(accepted)).collect())
 }
 
@@ -89,7 +89,7 @@ pub async fn confirm_ingest(
 ) -> Result<()> {
     let scope = tables.enter(queue).await?.ok_or_else(Error::fenced)?;
     let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
-    let (mut markers, soon) = (tables.markers(scope, &keys).await?, scope.now + FIFO_MEMORY);
+    let (mut markers, soon) = (tables.markers(scope, &keys).await?, scope.now + DEDUP_WINDOW);
     markers.retain(|marker| marker.expires_at > soon);
     markers.iter_mut().for_each(|marker| marker.expires_at = soon);
     markers.sort_by(|a, b| a.key.cmp(&b.key));
@@ -145,7 +145,7 @@ pub(crate) async fn store(
 ) -> Result<Vec<(Accepted, bool)>> {
     let names: Vec<&str> = newcomers.iter().filter_map(|new| new.row.group.as_deref()).collect();
     let held = groups::lock(tables, scope, &names).await?;
-    let (mut known, mut counters) = (HashMap::new(), Vec::new().into_iter());
+    let (mut known, mut counters) = (BTreeMap::new(), Vec::new().into_iter());
     if newcomers.iter().any(|new| !new.known_by.is_empty()) {
         known = remembered(tables, scope, &newcomers).await?;
     }
@@ -178,7 +178,7 @@ pub(crate) async fn store(
     if !fresh.is_empty() {
         tables.insert(scope, &fresh).await?;
     }
-    groups::refresh(tables, scope, &held, &HashSet::new()).await?;
+    groups::refresh(tables, scope, &held, &BTreeSet::new()).await?;
     Ok(answers)
 }
 
@@ -186,7 +186,7 @@ async fn remembered(
     tables: &mut impl Tables,
     scope: Scope,
     newcomers: &[Newcomer],
-) -> Result<HashMap<String, Accepted>> {
+) -> Result<BTreeMap<String, Accepted>> {
     let keys: Vec<&str> =
         newcomers.iter().flat_map(|new| &new.known_by).map(String::as_str).collect();
     let markers = tables.markers(scope, &keys).await?.into_iter();

@@ -2,7 +2,7 @@
 
 use crate::send::{Newcomer, arriving, store};
 use crate::{MessageKey, Tables};
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Accepted, Claim, Error, Message, Published, Queue, Result};
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub async fn publish(
     let scope = tables.enter(topic).await?.ok_or_else(Error::fenced)?;
     let mut newcomers = arriving(topic, scope, all.iter().map(|one| &one.message));
     newcomers.iter_mut().zip(all).for_each(|(new, one)| new.kept = one.archived);
-    let answers = store(tables, topic, scope, newcomers.clone(), FIFO_MEMORY).await?;
+    let answers = store(tables, topic, scope, newcomers.clone(), DEDUP_WINDOW).await?;
 
     // In the order of their names, so that publishers cannot deadlock.
     let mut outboxes = BTreeMap::<&str, (&Queue, Vec<Newcomer>)>::new();

@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use futures::executor::block_on;
 use parking_lot::Mutex;
 use qferry_contract::{
-    Accepted, Backend, BlockedGroup, Claim, Claimed, Clock, Counts, Error, ErrorKind, Handover,
-    Ingested, Message, Micros, Outgoing, Published, Queue, Remembered, Result, Settlement, Verdict,
-    VisibilityChange,
+    Accepted, Backend, BlockedGroup, Claim, Claimed, Clock, Counts, DedupRecord, Error, ErrorKind,
+    Handover, Ingested, Inspect, Maintained, Message, Micros, Outgoing, Published, Queue, Result,
+    Settlement, Topics, Verdict, VisibilityChange,
 };
 use qferry_sql::{Expiries, handover};
 use std::path::Path;
@@ -45,7 +45,7 @@ impl Sqlite {
     }
 
     /// Fails if the store in `folder` is another control store's, or too new. It changes nothing.
-    pub fn inspect(folder: &Path, control_id: Uuid) -> Result<()> {
+    pub(crate) fn probe(folder: &Path, control_id: Uuid) -> Result<()> {
         open::inspect(&folder.join(FILE), control_id)
     }
 
@@ -103,13 +103,6 @@ impl Backend for Sqlite {
         self.writer.write(bytes, ingest).await
     }
 
-    async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
-        let (queue, keys) = (self.own(queue)?, keys.to_vec());
-        self.writer
-            .write(None, move |tx| block_on(qferry_sql::confirm_ingest(tx, &queue, &keys)))
-            .await
-    }
-
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (queue, claim) = (self.own(queue)?, claim.clone());
         let haste = self.haste(&queue, claim.wanted());
@@ -152,6 +145,95 @@ impl Backend for Sqlite {
         self.readers.read(&queue.resource, move |reader| queues::counts(reader, &own)).await
     }
 
+    fn topics(&self) -> Option<&dyn Topics> {
+        Some(self)
+    }
+
+    fn inspect(&self) -> Option<&dyn Inspect> {
+        Some(self)
+    }
+
+    fn handover(&self) -> Option<&dyn Handover> {
+        Some(self)
+    }
+
+    async fn maintain(&self) -> Result<Maintained> {
+        let mut more = false;
+        for queue in
+            self.readers.read("the sweep", |reader| sweep::queues_to_expire(reader)).await?
+        {
+            let resource = queue.resource.clone();
+            let removed = self.writer.write(None, move |tx| sweep::expire(tx, &queue)).await?;
+            more |= self.expiries.note(&resource, removed);
+        }
+        self.writer.write(None, |tx| envelopes::drop_spare(tx)).await?;
+        // Finding expired messages is the costly part, so the rest gets several goes for each.
+        for _ in 0..qferry_sql::SWEEP_STEPS {
+            let tidy =
+                |tx: &mut Transaction| Ok(sweep::forget_markers(tx)? | sweep::empty_trash(tx)?);
+            if !self.writer.write(None, tidy).await? {
+                return Ok(self.expiries.report(more));
+            }
+        }
+        Ok(self.expiries.report(true))
+    }
+
+    async fn ping(&self) -> Result<()> {
+        self.writer.write(None, |_| Ok(())).await
+    }
+}
+
+/// With the message's row and its entries in the indexes.
+fn stored_size(envelope: &[u8]) -> u64 {
+    envelope.len() as u64 + 256
+}
+
+fn bytes_of(messages: &[Ingested]) -> Option<u64> {
+    Some(messages.iter().map(|one| stored_size(&one.message.envelope)).sum())
+}
+
+#[async_trait]
+impl Handover for Sqlite {
+    async fn take_over(&self, queue: &Queue, copies: &[Ingested]) -> Result<()> {
+        let (queue, all) = (self.own(queue)?, copies.to_vec());
+        let take = move |tx: &mut Transaction| {
+            let all = tx.clock.arriving(&queue, &all);
+            block_on(handover::take_over(tx, &queue, &all))
+        };
+        self.writer.write(bytes_of(copies), take).await
+    }
+
+    async fn groups(&self, queue: &Queue, most: usize) -> Result<Vec<String>> {
+        let queue = self.own(queue)?;
+        self.writer.write(None, move |tx| block_on(handover::group_names(tx, &queue, most))).await
+    }
+
+    async fn dedup_records(
+        &self,
+        queue: &Queue,
+        after: &str,
+    ) -> Result<(Vec<DedupRecord>, Option<String>)> {
+        let (queue, after) = (self.own(queue)?, after.to_owned());
+        let read =
+            move |tx: &mut Transaction| block_on(handover::dedup_records(tx, &queue, &after));
+        self.writer.write(None, read).await
+    }
+
+    async fn retire_if_empty(&self, queue: &Queue) -> Result<bool> {
+        let queue = self.own(queue)?;
+        self.writer.write(None, move |tx| queues::retire_if_empty(tx, &queue)).await
+    }
+
+    async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
+        let (queue, keys) = (self.own(queue)?, keys.to_vec());
+        self.writer
+            .write(None, move |tx| block_on(qferry_sql::confirm_ingest(tx, &queue, &keys)))
+            .await
+    }
+}
+
+#[async_trait]
+impl Topics for Sqlite {
     async fn publish(&self, topic: &Queue, messages: &[Published]) -> Result<Vec<Accepted>> {
         let (topic, all) = (self.own(topic)?, messages.to_vec());
         let size = |one: &Published| {
@@ -161,7 +243,10 @@ impl Backend for Sqlite {
         let bytes = Some(all.iter().map(size).sum());
         self.writer.write(bytes, move |tx| block_on(qferry_sql::publish(tx, &topic, &all))).await
     }
+}
 
+#[async_trait]
+impl Inspect for Sqlite {
     /// Through the writer, which shows nothing that is not yet on disk.
     async fn browse(
         &self,
@@ -196,79 +281,5 @@ impl Backend for Sqlite {
             Ok(groups)
         };
         self.readers.read(&queue.resource, blocked).await
-    }
-
-    fn handover(&self) -> Option<&dyn Handover> {
-        Some(self)
-    }
-
-    fn take_expiries(&self) -> Vec<(String, u64)> {
-        self.expiries.take()
-    }
-
-    async fn maintain(&self) -> Result<bool> {
-        let mut more = false;
-        for queue in
-            self.readers.read("the sweep", |reader| sweep::queues_to_expire(reader)).await?
-        {
-            let resource = queue.resource.clone();
-            let removed = self.writer.write(None, move |tx| sweep::expire(tx, &queue)).await?;
-            more |= self.expiries.note(&resource, removed);
-        }
-        self.writer.write(None, |tx| envelopes::drop_spare(tx)).await?;
-        // Finding expired messages is the costly part, so the rest gets several goes for each.
-        for _ in 0..qferry_sql::SWEEP_STEPS {
-            let tidy =
-                |tx: &mut Transaction| Ok(sweep::forget_markers(tx)? | sweep::empty_trash(tx)?);
-            if !self.writer.write(None, tidy).await? {
-                return Ok(more);
-            }
-        }
-        Ok(true)
-    }
-
-    async fn ping(&self) -> Result<()> {
-        self.writer.write(None, |_| Ok(())).await
-    }
-}
-
-/// With the message's row and its entries in the indexes.
-fn stored_size(envelope: &[u8]) -> u64 {
-    envelope.len() as u64 + 256
-}
-
-fn bytes_of(messages: &[Ingested]) -> Option<u64> {
-    Some(messages.iter().map(|one| stored_size(&one.message.envelope)).sum())
-}
-
-#[async_trait]
-impl Handover for Sqlite {
-    async fn take_over(&self, queue: &Queue, copies: &[Ingested]) -> Result<()> {
-        let (queue, all) = (self.own(queue)?, copies.to_vec());
-        let take = move |tx: &mut Transaction| {
-            let all = tx.clock.arriving(&queue, &all);
-            block_on(handover::take_over(tx, &queue, &all))
-        };
-        self.writer.write(bytes_of(copies), take).await
-    }
-
-    async fn groups(&self, queue: &Queue, most: usize) -> Result<Vec<String>> {
-        let queue = self.own(queue)?;
-        self.writer.write(None, move |tx| block_on(handover::group_names(tx, &queue, most))).await
-    }
-
-    async fn memory(
-        &self,
-        queue: &Queue,
-        after: &str,
-    ) -> Result<(Vec<Remembered>, Option<String>)> {
-        let (queue, after) = (self.own(queue)?, after.to_owned());
-        let memory = move |tx: &mut Transaction| block_on(handover::memory(tx, &queue, &after));
-        self.writer.write(None, memory).await
-    }
-
-    async fn retire_if_empty(&self, queue: &Queue) -> Result<bool> {
-        let queue = self.own(queue)?;
-        self.writer.write(None, move |tx| queues::retire_if_empty(tx, &queue)).await
     }
 }

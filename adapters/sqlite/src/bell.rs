@@ -3,7 +3,7 @@
 //! The gateway coalesces the calls on one queue. Without this, a load that is spread over many
 //! queues would wake the writer for each message, and its commits would be small.
 
-use qferry_contract::linger::Linger;
+use qferry_contract::batching::BatchWait;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -14,17 +14,17 @@ const TURNS: usize = 4;
 pub struct Bell {
     wake: Box<dyn Fn() + Send + Sync>,
     unannounced: AtomicUsize,
-    linger: Linger,
+    linger: BatchWait,
 }
 
 impl Bell {
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        let (unannounced, linger) = (AtomicUsize::new(0), Linger::up_to(TURNS));
+        let (unannounced, linger) = (AtomicUsize::new(0), BatchWait::up_to(TURNS));
         Arc::new(Self { wake: Box::new(wake), unannounced, linger })
     }
 
     pub fn ring(&self) {
-        self.linger.leaving_with(self.unannounced.swap(0, SeqCst));
+        self.linger.record_batch(self.unannounced.swap(0, SeqCst));
         (self.wake)();
     }
 
@@ -38,7 +38,7 @@ impl Bell {
     }
 
     async fn ring_after_lingering(self: Arc<Self>) {
-        self.linger.for_company(|| self.unannounced.load(SeqCst)).await;
+        self.linger.wait(|| self.unannounced.load(SeqCst)).await;
         self.ring();
     }
 }

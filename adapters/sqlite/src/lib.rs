@@ -14,6 +14,7 @@ mod open;
 mod queues;
 mod readers;
 mod reserve;
+mod settings;
 mod snapshot;
 mod sweep;
 mod syncer;
@@ -22,4 +23,5 @@ mod writer;
 
 pub use backend::Sqlite;
 pub use folder::{FolderLock, private_file};
+pub use settings::Settings;
 pub use snapshot::snapshot;

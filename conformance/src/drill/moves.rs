@@ -129,7 +129,7 @@ impl Mover<'_, '_> {
         done.queues = self.ask(&path, Some(&start)).await??;
         while let Some(phase) = phase_of(&done.queues).filter(|phase| *phase < until) {
             (self.progress)(&format!("{} to {}: {phase:?}", done.from, done.to).to_lowercase());
-            let records = phase == Phase::Preparing && !source.is_on_sql();
+            let records = phase == Phase::Preparing && !source.capabilities.exports_dedup;
             let work = async {
                 if phase > Phase::Preparing {
                     shared.before_cut.store(before_cut, SeqCst);

@@ -159,7 +159,7 @@ impl Queue {
         let asked = Instant::now();
         let messages = call("ReceiveMessage", request.send()).await?.messages.unwrap_or_default();
         let answered = Instant::now();
-        let counted = self.cx.card().counts_receives_without_redrive();
+        let counted = self.cx.card().capabilities.counts_receives;
         let delivery = |message| Delivery { message, asked, answered, visibility, counted };
         Ok(messages.into_iter().map(delivery).collect())
     }

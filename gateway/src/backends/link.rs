@@ -6,7 +6,7 @@ use crate::metrics::Durations;
 use crate::traffic::Watchlist;
 use qferry_contract::timing::{CALL_LIMIT, Deadline};
 use qferry_contract::{Backend, Error, ErrorKind, Host, Result};
-use qferry_profiles::BackendKind;
+use qferry_profiles::{Batching, Card, Library};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -29,6 +29,8 @@ pub struct Link {
     /// Sends, deletes and visibility changes, none of which waits for a message.
     pub write_durations: Durations,
     pub other_durations: Durations,
+    /// The built-in cards of its kind.
+    pub cards: Vec<Arc<Card>>,
     settings: config::Backend,
     opened: OnceCell<Box<dyn Backend>>,
 }
@@ -88,13 +90,16 @@ impl Link {
             failing: AtomicBool::default(),
             write_durations: Durations::default(),
             other_durations: Durations::default(),
+            cards: Library::built_in().of_kind(settings.kind()).cloned().collect(),
             settings,
             opened: OnceCell::new(),
         }
     }
 
-    pub fn kind(&self) -> BackendKind {
-        self.settings.kind()
+    /// How calls on a topic and its outboxes are batched, since those have no card of their own.
+    pub fn topic_batching(&self) -> Batching {
+        let card = self.cards.iter().find(|card| card.capabilities.topics);
+        card.map(|card| card.capabilities.batching).unwrap_or_default()
     }
 
     /// Whether the gateway should look after it: `local` is left alone unless something uses it.
@@ -104,16 +109,12 @@ impl Link {
 
     /// Whether it is in this gateway's own files, which no other gateway can be using.
     pub fn is_embedded(&self) -> bool {
-        matches!(self.settings, config::Backend::Sqlite(_))
+        self.settings.settings().data_folder().is_some()
     }
 
     /// Whether the last call failed.
     pub fn is_failing(&self) -> bool {
         self.failing.load(Ordering::Relaxed)
-    }
-
-    pub fn take_expiries(&self) -> Vec<(String, u64)> {
-        self.opened.get().map(|backend| backend.take_expiries()).unwrap_or_default()
     }
 
     /// As `call_by`, for a call that no move depends on: it reads, or the backend fences it.
@@ -218,7 +219,8 @@ impl Link {
     }
 
     async fn open(&self) -> Result<&dyn Backend> {
-        let connect = || super::open::open(&self.settings, self.host.clone());
+        let connect =
+            || super::open::open(self.settings.settings(), &self.cards, self.host.clone());
         match self.opened.get() {
             Some(backend) => Ok(&**backend),
             None => Ok(&**Box::pin(self.opened.get_or_try_init(connect)).await?),

@@ -5,7 +5,7 @@ use crate::sqs::attributes::QueueAttributes;
 use crate::sqs::error::{Code, Result};
 use crate::sqs::names::queue_type;
 use qferry_contract::names::ADOPTED;
-use qferry_profiles::{BackendKind, Card};
+use qferry_profiles::Card;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use uuid::Uuid;
@@ -25,7 +25,9 @@ impl Catalog {
     /// The profile that an adopted queue gets: its route's, if that leads to this backend.
     pub fn card_for_adopted(&self, backend: &str, name: &str) -> Result<Arc<Card>> {
         let routed = self.route_of(name).ok().filter(|route| route.backend == backend);
-        let usual = || self.library.default_for(BackendKind::Aws, queue_type(name)).cloned();
+        let adopts =
+            |card: &&Arc<Card>| card.capabilities.inventory && card.queue_type == queue_type(name);
+        let usual = || self.backends.get(backend).ok()?.cards.iter().find(adopts).cloned();
         let card = routed.map(|route| route.card).or_else(usual);
         card.ok_or_else(|| Code::Unsupported.because("No profile can adopt this queue."))
     }

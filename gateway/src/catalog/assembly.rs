@@ -88,7 +88,8 @@ impl Assembler {
                 let counts = &card.counts;
                 let estimated = tolerate.contains(&Tolerance::EstimatedCounts)
                     && !(counts.visible && counts.in_flight && counts.delayed);
-                let mut new = Traffic::new(backend, estimated.then(|| placement.estimate_key()));
+                let estimate_key = estimated.then(|| placement.estimate_key());
+                let mut new = Traffic::new(backend, card.capabilities.batching, estimate_key);
                 earlier.inspect(|earlier| new.tally = Arc::clone(&earlier.traffic.tally));
                 Arc::new(new)
             }

@@ -168,7 +168,8 @@ impl Catalog {
             let (current, now) = (self.latest(queue).await?, self.store.now().await?);
             // A broker cannot fence a replica that has yet to hear of this, so its lease must end
             // before the name is used again.
-            let waits = self.config.control.is_some() && current.card.is_on_broker();
+            let waits =
+                self.config.control.is_some() && !current.card.capabilities.rejects_stale_writes;
             let lease = if waits { LEASE } else { Duration::ZERO };
             let bar = if self.config.cooldowns { COOLDOWN } else { micros(lease) };
             let barred_until = now + bar;

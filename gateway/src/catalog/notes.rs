@@ -3,12 +3,12 @@
 use super::store::{Statement, to_json};
 use super::{QueueRecord, Store};
 use async_trait::async_trait;
-use qferry_contract::{Ledger, Micros, Result};
+use qferry_contract::{KeyValueStore, Micros, Result};
 use std::collections::HashMap;
 use std::time::Duration;
 
 #[async_trait]
-impl Ledger for Store {
+impl KeyValueStore for Store {
     async fn read(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
         let select = "SELECT name, value FROM {schema}notes
                       WHERE name IN (SELECT key FROM {json_pairs})";

@@ -2,7 +2,7 @@
 //! copied from may still be running. A note in the control store says so, until it is activated.
 
 use super::Store;
-use qferry_contract::{Ledger, Result};
+use qferry_contract::{KeyValueStore, Result};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{Connection, SqliteConnection};
 use std::path::Path;

@@ -4,7 +4,7 @@
 use super::Store;
 use parking_lot::Mutex;
 use qferry_contract::timing::LEASE;
-use qferry_contract::{Ledger, Result};
+use qferry_contract::{KeyValueStore, Result};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;

@@ -7,7 +7,7 @@ use super::store::Statement;
 use super::{
     Catalog, GRACE, LiveQueue, Move, Placement, QueueRecord, Relocation, Site, Stage, State,
 };
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::timing::{STALE_WRITES, micros};
 use qferry_contract::{Hold, Micros, Result, seconds};
 use uuid::Uuid;
@@ -80,7 +80,7 @@ impl Catalog {
             record.state = State::Updating;
             if fifo {
                 // A send that was left unanswered may be repeated, and then be repeated again.
-                record.moving.remembers_until = now + 2 * FIFO_MEMORY;
+                record.moving.remembers_until = now + 2 * DEDUP_WINDOW;
             }
             if let Some(relocation) = &mut record.moving.now {
                 // From here on it is compared with the times at which messages were sent.

@@ -2,7 +2,7 @@
 
 use super::{BadUsage, ConfigFile};
 use crate::catalog::Passive;
-use crate::config::{self, Backend, Config, LOCAL_BACKEND, Sources};
+use crate::config::{self, Config, LOCAL_BACKEND, Sources};
 use anyhow::{Context, ensure};
 use aws_lc_rs::digest::{self, SHA256};
 use qferry_sqlite::FolderLock;
@@ -59,10 +59,10 @@ impl Arguments {
             let why = "the control store is in PostgreSQL; use that database's own backups";
             return Err(BadUsage(why.into()).into());
         }
-        let further = config.backends.iter().filter_map(|(name, backend)| match backend {
-            Backend::Sqlite(sqlite) => Some((name.as_str(), sqlite.data_dir.as_path())),
-            _ => None,
-        });
+        let further = config
+            .backends
+            .iter()
+            .filter_map(|(name, backend)| Some((name.as_str(), backend.settings().data_folder()?)));
         let messages = further.chain([(LOCAL_BACKEND, config.data_dir())]).map(|(name, folder)| {
             let name_in_backup = format!("messages.{name}.db");
             Store { folder: folder.into(), stem: "messages", name_in_backup }

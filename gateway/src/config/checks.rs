@@ -6,9 +6,8 @@ use crate::keys::parse_key;
 use crate::sns::{Mailer, Reach};
 use crate::sqs::names::{can_be_alias, is_account_id};
 use crate::wire::is_iam_name;
-use qferry_contract::Settings;
-use qferry_profiles::BackendKind;
 use qferry_profiles::input::{Fault, Key};
+use qferry_profiles::{BackendKind, Library};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::net::SocketAddr;
@@ -140,12 +139,12 @@ impl Checks<'_> {
             } else if !is_name(&name.to_ascii_lowercase(), "-_") {
                 self.fail(key.clone(), "a backend's name is 1 to 63 letters, digits, - and _");
             }
-            for objection in backend.remote().map(Settings::objections).unwrap_or_default() {
+            for objection in backend.settings().objections() {
                 let at = objection.key.split('.').fold(key.clone(), |key, step| key.join(step));
                 self.fail(at, objection.message);
             }
-            if let Backend::Sqlite(sqlite) = backend {
-                folders.push((key.join("data_dir"), absolute(&sqlite.data_dir)));
+            if let Some(folder) = backend.settings().data_folder() {
+                folders.push((key.join("data_dir"), absolute(folder)));
             } else if config.data_dir.is_none() && config.control.is_none() {
                 let why = "so that the record of its queues outlives this process";
                 self.fail(key, format!("a remote backend needs data_dir or [control], {why}"));
@@ -159,13 +158,15 @@ impl Checks<'_> {
         let mut stores = Vec::new();
         stores.extend(config.control.iter().map(|c| (Key::of("control"), &c.url, &c.schema)));
         for (name, backend) in &config.backends {
-            let Some((table, postgres)) = backend.database() else { continue };
-            let key =
-                table.into_iter().fold(Key::of("backends").join(name), |key, it| key.join(it));
-            if let Some(url) = &postgres.listen_url {
+            let Some(postgres) = backend.settings().postgres_schema() else { continue };
+            let key = postgres
+                .table
+                .into_iter()
+                .fold(Key::of("backends").join(name), |key, it| key.join(it));
+            if let Some(url) = postgres.listen_url {
                 self.postgres_url(key.join("listen_url"), url);
             }
-            stores.push((key, &postgres.url, &postgres.schema));
+            stores.push((key, postgres.url, postgres.schema));
         }
         for (key, url, schema) in &stores {
             self.postgres_url(key.join("url"), url);
@@ -182,12 +183,13 @@ impl Checks<'_> {
     fn sns(&mut self) {
         let (config, key) = (self.config, Key::of("sns"));
         let sns = &config.sns;
-        if !matches!(
-            config.kind_of(&sns.backend),
-            Some(BackendKind::Sqlite | BackendKind::Postgres)
-        ) {
-            let message =
-                format!("must name a sqlite or postgres backend; found {:?}", sns.backend);
+        let library = Library::built_in();
+        let has_topics =
+            |kind: &BackendKind| library.of_kind(*kind).any(|card| card.capabilities.topics);
+        if !config.kind_of(&sns.backend).as_ref().is_some_and(has_topics) {
+            let kinds = Backend::BUILT.iter().copied().filter(has_topics).map(BackendKind::name);
+            let kinds = kinds.collect::<Vec<_>>().join(" or ");
+            let message = format!("must name a {kinds} backend; found {:?}", sns.backend);
             self.fail(key.join("backend"), message);
         }
         let apis = [("lambda", &sns.lambda), ("firehose", &sns.firehose)];

@@ -7,7 +7,6 @@ use crate::sqs::attributes::{QueueAttributes, check_declared};
 use crate::sqs::names::{Account, queue_type};
 use crate::sqs::redrive::{RedriveAllowPolicy, RedrivePolicy, check_pair};
 use crate::sqs::tags;
-use qferry_profiles::BackendKind;
 use qferry_profiles::card::DeadLetterMode;
 use qferry_profiles::input::{Fault, Key};
 
@@ -37,7 +36,7 @@ impl Inspection {
 
     /// A queue with nowhere to go is still held to SQS's own limits.
     fn attribute_faults(&self, at: &Key, queue: &DeclaredQueue, to: Option<Choice>) -> Vec<Fault> {
-        let sqs = || self.library.default_for(BackendKind::Aws, queue_type(&queue.name));
+        let sqs = || self.library.sqs_reference(queue_type(&queue.name));
         let Some(card) = to.as_ref().map(|to| &to.card).or_else(sqs) else { return Vec::new() };
         let tolerated = to.as_ref().map_or(&[][..], |to| &to.tolerate);
         let found = check_declared(&queue.name, &queue.attributes(), card, tolerated).into_iter();

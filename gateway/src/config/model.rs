@@ -1,9 +1,10 @@
 //! The configuration once it is loaded: defaults applied, secrets read, paths resolved.
 
-use super::{Backend, DeclaredTopic, Encryption, Metrics, Role, Sns, SqliteBackend, Traces};
+use super::{Backend, DeclaredTopic, Encryption, Metrics, Role, Sns, Traces};
 use ipnet::IpNet;
 pub use qferry_contract::Secret;
-use qferry_profiles::{BackendKind, Tolerance};
+use qferry_profiles::card::ReceiptScope;
+use qferry_profiles::{BackendKind, Library, Tolerance};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -127,9 +128,12 @@ impl Config {
     /// The configured ones, and `local`.
     pub fn all_backends(&self) -> BTreeMap<String, Backend> {
         let mut all = self.backends.clone();
-        let local = SqliteBackend { data_dir: self.data_dir().into() };
-        all.insert(LOCAL_BACKEND.into(), Backend::Sqlite(local));
+        all.insert(LOCAL_BACKEND.into(), self.local_backend());
         all
+    }
+
+    fn local_backend(&self) -> Backend {
+        Backend::Sqlite(qferry_sqlite::Settings { data_dir: self.data_dir().into() })
     }
 
     /// Whether new queues can be placed on this backend.
@@ -141,14 +145,19 @@ impl Config {
     /// The kind of a backend, `local` included.
     pub fn kind_of(&self, backend: &str) -> Option<BackendKind> {
         match backend {
-            LOCAL_BACKEND => Some(BackendKind::Sqlite),
+            LOCAL_BACKEND => Some(self.local_backend().kind()),
             name => self.backends.get(name).map(Backend::kind),
         }
     }
 
     /// `None` where no receipt can need forwarding.
     pub fn peer_listen(&self) -> Option<SocketAddr> {
-        let holds_links = |backend: &Backend| backend.kind() == BackendKind::Servicebus;
+        let library = Library::built_in();
+        let holds_links = |backend: &Backend| {
+            library
+                .of_kind(backend.kind())
+                .any(|card| card.receipts.receipt_scope == ReceiptScope::Process)
+        };
         let needed = self.control.is_some() && self.backends.values().any(holds_links);
         needed.then(|| self.peer_listen.unwrap_or((self.listen.ip(), 0).into()))
     }

@@ -89,7 +89,7 @@ fn card_of(
 }
 
 fn is_served(config: &Config, route: &Route, card: &Card) -> bool {
-    let settings = config.backends.get(&route.backend).and_then(Backend::remote);
+    let settings = config.backends.get(&route.backend).map(Backend::settings);
     settings.is_none_or(|settings| settings.serves(card.mapping()))
 }
 
@@ -111,11 +111,14 @@ pub(super) fn faults(config: &Config, library: &Library, layers: &Layers) -> Vec
             format!("there are no routes, so every queue goes to SQLite; {TIED_TO_ONE_DISK}");
         faults.push(Fault::warning(Key::of("control"), message));
     }
+    let all = config.all_backends();
+    let is_embedded =
+        |name| all.get::<str>(name).is_some_and(|it| it.settings().data_folder().is_some());
     for (index, route) in config.routes.iter().enumerate() {
         let key = Key::of("routes").join(index);
         let kind = kind_of(config, route);
         match &kind {
-            Ok(BackendKind::Sqlite) if config.control.is_some() => {
+            Ok(_) if config.control.is_some() && is_embedded(&route.backend) => {
                 faults.push(Fault::warning(key.join("backend"), TIED_TO_ONE_DISK));
             }
             // A backend that was written wrongly has had its own report.

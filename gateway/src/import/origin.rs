@@ -2,7 +2,7 @@
 
 use super::{Import, Result, Stop};
 use crate::catalog::{LiveQueue, TopicRecord};
-use qferry_contract::{ErrorKind, Ledger};
+use qferry_contract::{ErrorKind, KeyValueStore};
 use uuid::Uuid;
 
 /// The region and the account of an ARN.

@@ -102,9 +102,9 @@ mod tests {
     use super::*;
     use crate::config::Encryption;
     use qferry_contract::clock::ManualClock;
-    use qferry_contract::{MemoryLedger, Secret};
+    use qferry_contract::{MemoryKeyValueStore, Secret};
 
-    async fn keyring(ledger: &Arc<MemoryLedger>, clock: &Arc<ManualClock>) -> Keyring {
+    async fn keyring(ledger: &Arc<MemoryKeyValueStore>, clock: &Arc<ManualClock>) -> Keyring {
         let settings = Encryption {
             key: Secret::new("11".repeat(32)),
             other_key: None,

@@ -4,11 +4,11 @@
 use super::cipher::{Cipher, parse_key};
 use crate::config::Encryption;
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
-use qferry_contract::{Error, ErrorKind, Ledger, MemoryLedger, Result, Secret};
+use qferry_contract::{Error, ErrorKind, KeyValueStore, MemoryKeyValueStore, Result, Secret};
 use std::sync::Arc;
 
 pub struct Vault {
-    pub(super) ledger: Arc<dyn Ledger>,
+    pub(super) ledger: Arc<dyn KeyValueStore>,
     key: Option<Cipher>,
     other_key: Option<Cipher>,
 }
@@ -23,7 +23,7 @@ impl Vault {
     /// Fails unless every one of the `stored` notes opens, and wraps each with the present key.
     pub async fn open(
         settings: Option<&Encryption>,
-        ledger: Arc<dyn Ledger>,
+        ledger: Arc<dyn KeyValueStore>,
         stored: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self> {
         let vault = Self::with_keys(settings, ledger)?;
@@ -43,11 +43,11 @@ impl Vault {
 
     /// Fails where `open` would, and changes nothing.
     pub fn check(settings: Option<&Encryption>, stored: &[(String, String)]) -> Result<()> {
-        let vault = Self::with_keys(settings, Arc::new(MemoryLedger::default()))?;
+        let vault = Self::with_keys(settings, Arc::new(MemoryKeyValueStore::default()))?;
         stored.iter().try_for_each(|(name, note)| vault.unwrap(name, note).map(drop))
     }
 
-    fn with_keys(settings: Option<&Encryption>, ledger: Arc<dyn Ledger>) -> Result<Self> {
+    fn with_keys(settings: Option<&Encryption>, ledger: Arc<dyn KeyValueStore>) -> Result<Self> {
         let cipher = |key: &Secret| Cipher::new(&parse_key(key.expose()).unwrap_or_default());
         let key = settings.map(|it| cipher(&it.key)).transpose()?;
         let other_key = settings.and_then(|it| it.other_key.as_ref()).map(cipher).transpose()?;

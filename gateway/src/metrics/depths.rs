@@ -7,7 +7,7 @@ use crate::sqs::Service;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use qferry_contract::{ErrorKind, Micros, Result, seconds};
-use qferry_profiles::{BackendKind, Demand};
+use qferry_profiles::Demand;
 use serde::Serialize;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -112,10 +112,7 @@ async fn read_all(service: &Service) -> Result<Vec<Sample>> {
         let holds_dead_letters = dead_letter_queues.contains(&name);
         async move {
             let queue = catalog.cached(&name).await.ok()??;
-            let is_free = matches!(
-                queue.card.backend,
-                BackendKind::Sqlite | BackendKind::Postgres | BackendKind::Assisted
-            );
+            let is_free = queue.card.capabilities.free_calls;
             // A backend that is down would use up the round, and leave the others' queues unread.
             if !(is_free || settings.cloud_depths) || queue.traffic.backend.is_failing() {
                 return None;

@@ -1,13 +1,12 @@
 //! Counting what a backend's sweep has expired, which it knows only by resource.
 
-use crate::backends::Link;
 use crate::catalog::LiveQueue;
 use crate::sqs::Service;
 use qferry_contract::Result;
 use std::collections::HashMap;
 
-pub async fn count(service: &Service, link: &Link) -> Result<()> {
-    let mut expired: HashMap<_, _> = link.take_expiries().into_iter().collect();
+pub async fn count(service: &Service, expired: Vec<(String, u64)>) -> Result<()> {
+    let mut expired: HashMap<_, _> = expired.into_iter().collect();
     if expired.is_empty() {
         return Ok(());
     }

@@ -53,7 +53,9 @@ pub struct Step {
 }
 
 pub fn handover_of(backend: &dyn Backend) -> Result<&dyn Handover> {
-    backend.handover().ok_or_else(|| Error::new(ErrorKind::Failed, "it is not a SQL backend"))
+    backend
+        .handover()
+        .ok_or_else(|| Error::new(ErrorKind::Failed, "its adapter lacks the Handover trait"))
 }
 
 impl<'a> Copier<'a> {
@@ -65,7 +67,7 @@ impl<'a> Copier<'a> {
         open_claims: &'a AtomicU32,
     ) -> Self {
         let mut from = Queue::clone(&source.native);
-        if source.card.is_on_sql() {
+        if source.card.capabilities.bulk_calls {
             // How a profile deals groups to consumers is no reason to copy them one by one.
             from.fifo = from.fifo.map(|it| Fifo { group_batches: true, mixed_groups: true, ..it });
         }
@@ -75,7 +77,7 @@ impl<'a> Copier<'a> {
 
     /// How many steps run side by side, how many receives each claims, and of how many messages.
     pub fn shape(&self) -> (usize, usize, usize) {
-        match (self.source.card.is_on_sql(), self.target.card.is_on_sql()) {
+        match (self.source.card.capabilities.bulk_calls, self.target.card.capabilities.bulk_calls) {
             (true, true) => (3, 32, 32),
             _ => (4, 4, 10),
         }
@@ -89,7 +91,7 @@ impl<'a> Copier<'a> {
         let claim = Claim {
             receives: vec![receive; receives],
             serial,
-            patience: Duration::from_secs(1),
+            max_wait: Duration::from_secs(1),
             uncounted: true,
             ..Claim::default()
         };
@@ -215,7 +217,7 @@ impl<'a> Copier<'a> {
         if copies.is_empty() {
             return Ok(());
         }
-        if !card.is_on_sql() {
+        if !card.capabilities.holds_groups {
             return traffic.ingest(native, copies).await;
         }
         let take_over = |to| async move { handover_of(to)?.take_over(native, copies).await };

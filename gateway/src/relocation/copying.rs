@@ -9,7 +9,6 @@ use crate::catalog::{LiveQueue, Relocation, Stage};
 use anyhow::{Context, Result};
 use qferry_contract::timing::{LEASE, micros};
 use qferry_contract::{Micros, seconds};
-use qferry_profiles::BackendKind;
 use std::sync::atomic::Ordering::SeqCst;
 use tokio::time::Instant;
 
@@ -22,7 +21,7 @@ impl Run<'_> {
         relocation: &Relocation,
     ) -> Result<()> {
         // Nobody but a gateway can reach the resources of the other backends.
-        let is_open = source.card.backend == BackendKind::Aws;
+        let is_open = source.card.capabilities.shared_with_direct_clients;
         let late_after = if is_open { relocation.since + 2 * micros(LEASE) } else { Micros::MAX };
         if own_claims::are_counted_at(source) && !self.may_claim {
             self.before_first_claim(source, target).await?;

@@ -5,11 +5,11 @@
 //! source again, which alone knows whether it arrived; its group is held back meanwhile.
 
 use crate::catalog::{LiveQueue, Stage, Store};
-use qferry_contract::lease::FIFO_MEMORY;
-use qferry_contract::memory::{dedup_keys, ingest_key};
+use qferry_contract::dedup::{dedup_keys, ingest_key};
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::timing::{STALE_WRITES, micros};
 use qferry_contract::{
-    Accepted, Error, ErrorKind, Ingested, Ledger, Micros, Outgoing, Queue, Result, Sequence,
+    Accepted, Error, ErrorKind, Ingested, KeyValueStore, Micros, Outgoing, Queue, Result, Sequence,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use uuid::Uuid;
 
-const KEEP: Duration = Duration::from_micros((FIFO_MEMORY + micros(STALE_WRITES)) as u64);
+const KEEP: Duration = Duration::from_micros((DEDUP_WINDOW + micros(STALE_WRITES)) as u64);
 
 #[derive(Serialize, Deserialize)]
 struct Sending {
@@ -188,7 +188,7 @@ fn parsed<T: serde::de::DeserializeOwned>(note: Option<&Option<String>>) -> Opti
 
 /// Fenced once the queue has been cut, so the notes of that moment are all that there will be.
 async fn announce<A: Arrival>(store: &Store, queue: &LiveQueue, all: &[Entry<A>]) -> Result<()> {
-    let (placement, until) = (queue.placement.id, store.known_time() + FIFO_MEMORY);
+    let (placement, until) = (queue.placement.id, store.known_time() + DEDUP_WINDOW);
     let note = |(_, key, arrival): &Entry<A>| {
         let group = arrival.group().cloned().unwrap_or_default();
         (sending_key(queue, key), json!(Sending { placement, group, until }).to_string())
@@ -206,7 +206,7 @@ async fn store_at<A: Arrival>(
     let (positions, keys, arrivals): (Vec<_>, Vec<_>, Vec<_>) = entries.into_iter().collect();
     let outcomes = A::store(side, arrivals).await?;
     if let Some(store) = recorder {
-        let until = store.known_time() + FIFO_MEMORY;
+        let until = store.known_time() + DEDUP_WINDOW;
         let replace = |(key, outcome): (&String, &Result<Accepted>)| {
             Some((sending_key(side, key), Sent::note(side, key, *outcome.as_ref().ok()?, until)))
         };
@@ -222,7 +222,7 @@ pub async fn export(store: &Store, source: &LiveQueue) -> Result<()> {
     let mut after = Some(String::new());
     while let Some(key) = after {
         let page = source.traffic.backend.call(true, |to| async {
-            super::copier::handover_of(to)?.memory(&source.native, &key).await
+            super::copier::handover_of(to)?.dedup_records(&source.native, &key).await
         });
         let (page, next) = page.await?;
         let now = store.known_time();

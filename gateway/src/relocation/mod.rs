@@ -32,7 +32,7 @@ pub fn receiving_sides(queue: &LiveQueue) -> Result<(Option<&LiveQueue>, &LiveQu
 
 /// A FIFO target that cannot hold groups back gets no copies: consumers empty the source first.
 fn is_draining(queue: &LiveQueue) -> bool {
-    queue.native.hold.is_some() && !queue.card.is_on_sql()
+    queue.native.hold.is_some() && !queue.card.capabilities.holds_groups
 }
 
 fn source_of(queue: &LiveQueue) -> Result<&LiveQueue> {

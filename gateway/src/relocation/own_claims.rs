@@ -6,7 +6,7 @@
 //! attempt, and one that is too high would dead-letter a message that nobody has seen.
 
 use crate::catalog::{LiveQueue, Store};
-use qferry_contract::{Change, Delivery, Ledger, Result};
+use qferry_contract::{Change, Delivery, KeyValueStore, Result};
 use std::time::Duration;
 use uuid::Uuid;
 
@@ -17,7 +17,7 @@ const KEEP: Duration = Duration::from_secs(15 * 86_400);
 const ALL: Uuid = Uuid::nil();
 
 pub(super) fn are_counted_at(side: &LiveQueue) -> bool {
-    !side.card.is_on_sql()
+    !side.card.capabilities.uncounted_claims
 }
 
 /// Whether the receive counts that `side` gives may include such claims.

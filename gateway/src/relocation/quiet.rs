@@ -3,19 +3,13 @@
 use qferry_contract::names::ADOPTED;
 use qferry_contract::timing::STALE_WRITES;
 use qferry_contract::{Counts, Hold};
-use qferry_profiles::{BackendKind, Card};
+use qferry_profiles::Card;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tokio::time::Instant;
 
 /// With more groups than this at the source, all are held back.
 pub const MOST_HELD_GROUPS: usize = 1000;
-
-/// SQS's counts can be a minute out of date.
-const SQS_COUNT_LAG: Duration = Duration::from_secs(60);
-
-/// AWS advises watching the counts for several minutes before a queue is taken to be empty.
-const SQS_QUIET_BEFORE_DELETING: Duration = Duration::from_secs(300);
 
 /// Every message that the source has, if its counts cover them all.
 pub fn stored(card: &Card, counts: Counts) -> Option<u64> {
@@ -55,9 +49,11 @@ impl Quiet {
         let (first, latest) = self.looks?;
         let (lag, quiet) = match self.counted {
             // Its counts are exact, and it is removed in a transaction that finds it empty.
-            true if card.is_on_sql() => return Some(Duration::ZERO),
-            true if card.backend == BackendKind::Aws => (SQS_COUNT_LAG, SQS_COUNT_LAG),
-            true => (Duration::ZERO, STALE_WRITES),
+            true if card.capabilities.retires_if_empty => return Some(Duration::ZERO),
+            true => {
+                let lag = Duration::from_secs(card.capabilities.count_lag_seconds.into());
+                (lag, lag.max(STALE_WRITES))
+            }
             // Whatever is hidden there will have shown itself by then.
             false => {
                 let hidden = card.visibility.max_seconds.max(card.delay.max_seconds);
@@ -70,8 +66,9 @@ impl Quiet {
     /// As `left`, before the source's `resource` is removed. An adopted queue is only let go.
     pub fn left_to_retire(&self, card: &Card, resource: &str, cut_at: Instant) -> Option<Duration> {
         let (first, latest) = self.looks?;
-        let is_deleted = card.backend == BackendKind::Aws && !resource.starts_with(ADOPTED);
-        let quiet = if is_deleted { SQS_QUIET_BEFORE_DELETING } else { Duration::ZERO };
+        let seconds = card.capabilities.empty_before_delete_seconds;
+        let quiet =
+            Duration::from_secs(if resource.starts_with(ADOPTED) { 0 } else { seconds.into() });
         Some(self.left(card, cut_at)?.max((first + quiet).saturating_duration_since(latest)))
     }
 }

@@ -8,9 +8,9 @@ use crate::sqs::Service;
 use crate::sqs::names::queue_type;
 use crate::usage;
 use qferry_contract::Error;
+use qferry_profiles::Card;
 use qferry_profiles::card::DeadLetterMode;
 use qferry_profiles::moving::Way;
-use qferry_profiles::{BackendKind, Card};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use uuid::Uuid;
@@ -189,7 +189,9 @@ async fn check(service: &Service, queue: &LiveQueue, target: &Choice) -> Result<
         let fit = queue.attributes.fit(&target.card, &target.tolerate);
         reasons.extend(fit.err().map(|error| error.message));
     }
-    if target.backend == queue.placement.backend && target.card.backend == BackendKind::Aws {
+    if target.backend == queue.placement.backend
+        && target.card.capabilities.shared_with_direct_clients
+    {
         reasons.push("both placements would be the same SQS queue".into());
     }
     if Way::between(&queue.card, &target.card) == Way::Drain {
@@ -237,7 +239,7 @@ fn describe(
              encrypted, first set SqsManagedSseEnabled=true on the queue, or configure [encryption]."
         ));
     }
-    if matches!(action, Action::Begin(_)) && queue.card.backend == BackendKind::Aws {
+    if matches!(action, Action::Begin(_)) && queue.card.capabilities.shared_with_direct_clients {
         notes.push(format!(
             "{name}: a Lambda trigger on the SQS queue gets no message that is sent after the cut. \
              What S3, EventBridge or a direct sender writes there is copied only until the finish."

@@ -8,10 +8,9 @@ use crate::catalog::{GRACE, LiveQueue, Move, Progress, Relocation, Stage, State}
 use crate::sqs::Service;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::timing::{LEASE, STALE_WRITES, micros};
 use qferry_contract::{Error, ErrorKind, Hold, Micros, Queue};
-use qferry_profiles::BackendKind;
 use qferry_profiles::card::DeadLetterMode;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
@@ -130,9 +129,9 @@ impl<'a> Run<'a> {
         }
         if fifo {
             let mut left = STALE_WRITES.saturating_sub(self.known_at.elapsed());
-            if !source.card.is_on_sql() {
+            if !source.card.capabilities.exports_dedup {
                 // By the store's clock, so that a restart does not begin the five minutes again.
-                let end = relocation.since + GRACE + micros(STALE_WRITES) + FIFO_MEMORY;
+                let end = relocation.since + GRACE + micros(STALE_WRITES) + DEDUP_WINDOW;
                 let recording = u64::try_from(end - catalog.store.now().await?).unwrap_or(0);
                 left = left.max(Duration::from_micros(recording));
             }
@@ -141,7 +140,7 @@ impl<'a> Run<'a> {
                 let left = left.as_secs();
                 return Ok(Some(format!("recording deduplication ids for another {left} s")));
             }
-            if source.card.is_on_sql() {
+            if source.card.capabilities.exports_dedup {
                 memory::export(&catalog.store, source).await.with_context(|| at(source))?;
             }
             // Sends must not be cut over to a target that has gone down since.
@@ -209,7 +208,7 @@ impl<'a> Run<'a> {
         };
         let unanswered = !groups.is_empty();
         share_departures(self.service, &self.task()).await?;
-        let is_ending = source.card.is_on_sql() || self.task().finishing;
+        let is_ending = source.card.capabilities.retires_if_empty || self.task().finishing;
         let decides = self.caught_up && (is_ending || relocation.stage == Stage::Copying);
         let stored = self.count(source, decides).await?;
         if stored.is_none() && decides {
@@ -220,14 +219,19 @@ impl<'a> Run<'a> {
             std::mem::replace(&mut self.seen, (touched_at, groups.len()));
         // Another replica has handled a message there, or a repeated send may have stored one.
         let is_touched = stored.is_none() && touched_at > touched_before;
-        if is_touched || (groups.len() < unanswered_before && !source.card.is_on_sql()) {
+        if is_touched
+            || (groups.len() < unanswered_before && !source.card.capabilities.retires_if_empty)
+        {
             self.quiet.disturb();
         }
         let left = self.quiet.left(&source.card, self.known_at).filter(|_| decides && self.idle);
 
         let hold = match &relocation.hold {
             None => None,
-            Some(hold) if source.card.is_on_sql() && target.card.is_on_sql() => {
+            Some(hold)
+                if source.card.capabilities.lists_groups
+                    && target.card.capabilities.holds_groups =>
+            {
                 let listed = source.traffic.backend.call(true, |to| async {
                     handover_of(to)?.groups(&source.native, MOST_HELD_GROUPS + 1).await
                 });
@@ -248,8 +252,8 @@ impl<'a> Run<'a> {
         if !progress.stuck.is_empty() {
             return Ok((Stage::Copying, None, Some("some messages cannot be copied".into())));
         }
-        let sweeps =
-            !source.card.is_on_sql() && (self.caught_up || relocation.stage == Stage::Sweeping);
+        let sweeps = !source.card.capabilities.retires_if_empty
+            && (self.caught_up || relocation.stage == Stage::Sweeping);
         let stay = if sweeps { Stage::Sweeping } else { Stage::Copying };
         if !is_ending {
             return Ok((stay, None, None));
@@ -283,7 +287,8 @@ impl<'a> Run<'a> {
     }
 
     fn may_retire(&self, source: &LiveQueue) -> bool {
-        source.card.is_on_sql() || self.left_to_retire(source).is_some_and(|left| left < 2 * LEASE)
+        source.card.capabilities.retires_if_empty
+            || self.left_to_retire(source).is_some_and(|left| left < 2 * LEASE)
     }
 
     /// A broker removes a queue whatever is in it, so it is watched up to the last moment.
@@ -308,7 +313,7 @@ impl<'a> Run<'a> {
             // Time for the other replicas to add what was settled through them.
             self.rest(2 * LEASE).await;
         }
-        if !source.card.is_on_sql() {
+        if !source.card.capabilities.retires_if_empty {
             match self.look_again(source, target, relocation).await {
                 Ok(Some(Duration::ZERO)) => {}
                 Ok(left) => return Ok(Some(waiting_for_quiet(left))),
@@ -317,9 +322,9 @@ impl<'a> Run<'a> {
                 Err(error) => return Err(error),
             }
         }
-        let (native, on_sql) = (&source.native, source.card.is_on_sql());
+        let (native, only_if_empty) = (&source.native, source.card.capabilities.retires_if_empty);
         let retired = source.traffic.backend.call(true, |to| async move {
-            if on_sql && !handover_of(to)?.retire_if_empty(native).await? {
+            if only_if_empty && !handover_of(to)?.retire_if_empty(native).await? {
                 return Ok(false);
             }
             to.retire(native).await.map(|()| true)
@@ -344,7 +349,7 @@ impl<'a> Run<'a> {
 fn wait_after_cut(target: &LiveQueue, relocation: &Relocation) -> Duration {
     // A backend that keys messages by id would merge one that is copied back with the original, and
     // a step of the reversed move that is still under way would then delete both.
-    let keys_by_id = target.card.is_on_sql() || target.card.backend == BackendKind::Cosmos;
+    let keys_by_id = target.card.capabilities.keys_by_message_id;
     match relocation.stage {
         Stage::Copying if relocation.reverses && keys_by_id => STALE_WRITES,
         // Until every replica has heard of the cut.

@@ -4,6 +4,7 @@ use super::declared;
 use crate::config::Route;
 use crate::metrics::expiries;
 use crate::sqs::{Service, move_runner};
+use qferry_contract::Maintained;
 use qferry_profiles::Tolerance;
 use std::sync::Arc;
 use std::time::Duration;
@@ -66,9 +67,11 @@ pub fn start(service: &Arc<Service>, mut queues_to_declare: bool) {
             }
             loop {
                 let began = Instant::now();
-                let more =
-                    link.is_in_use() && link.call(false, |to| to.maintain()).await.unwrap_or(false);
-                let _ = expiries::count(&service, &link).await;
+                let Maintained { more, expired } = match link.is_in_use() {
+                    true => link.call(false, |to| to.maintain()).await.unwrap_or_default(),
+                    false => Maintained::default(),
+                };
+                let _ = expiries::count(&service, expired).await;
                 // With more to do it still rests as long as it worked, to leave clients their share.
                 sleep(if more { began.elapsed() } else { SWEEP_PERIOD }).await;
             }

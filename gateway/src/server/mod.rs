@@ -50,7 +50,7 @@ pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::R
     let secrets::Secrets { keyring: keys, signing_key } =
         secrets::open(&config, &store, Arc::clone(&clock)).await?;
     let lent = Host::detached(store.id, Arc::clone(&clock));
-    let lent = Host { ledger: Arc::clone(&store) as _, keys: Arc::clone(&keys) as _, ..lent };
+    let lent = Host { key_values: Arc::clone(&store) as _, keys: Arc::clone(&keys) as _, ..lent };
     let backends = Backends::new(&config, &lent);
     check_backends(&backends).await?;
     let catalog = Catalog::start(store, backends, Arc::clone(&config), library, passive);

@@ -3,7 +3,7 @@
 use crate::catalog::Store;
 use crate::config::{Config, Encryption};
 use crate::keys::{Keyring, Vault};
-use qferry_contract::{Clock, Ledger, Result};
+use qferry_contract::{Clock, KeyValueStore, Result};
 use std::sync::Arc;
 
 pub struct Secrets {

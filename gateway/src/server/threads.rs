@@ -5,10 +5,7 @@ use crate::config::{Backend, Config};
 /// One for each core, but a store on this machine is left a core of its own. With more threads
 /// than free cores, one is often set aside while it holds calls that others are waiting for.
 pub fn count(config: &Config, cores: usize) -> usize {
-    let is_here = |backend: &Backend| match backend {
-        Backend::Sqlite(_) => true,
-        other => other.database().is_some_and(|(_, database)| database.is_on_this_machine()),
-    };
+    let is_here = |backend: &Backend| backend.settings().is_on_this_machine();
     let mut backends = config.all_backends().into_iter();
     let shared = backends.any(|(name, backend)| config.routes_to(&name) && is_here(&backend));
     config.worker_threads.map_or(cores - usize::from(shared), usize::from).max(1)

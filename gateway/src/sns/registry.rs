@@ -105,7 +105,8 @@ impl LiveTopic {
             None => {
                 let backend = topics.backends.get(&record.placement.backend)?;
                 Arc::new(Shared {
-                    traffic: Traffic::new(backend, None).into(),
+                    traffic: Traffic::new(Arc::clone(&backend), backend.topic_batching(), None)
+                        .into(),
                     tally: Mutex::default(),
                 })
             }

@@ -8,7 +8,7 @@ use crate::catalog::Replay;
 use crate::sqs::Service;
 use crate::sqs::error::{Code, Result, invalid};
 use qferry_contract::timing::{LEASE, STALE_WRITES, micros};
-use qferry_contract::{Claim, Ingested, Ledger, Message, Micros};
+use qferry_contract::{Claim, Ingested, KeyValueStore, Message, Micros};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use uuid::Uuid;

@@ -11,7 +11,7 @@ use qferry_contract::timing::{JOB_LEASE, micros, while_leased};
 use qferry_contract::{
     Change, Claim, Delivery, Disposal, Ingested, Message, Micros, Receive, Settlement,
 };
-use qferry_profiles::{BackendKind, Demand};
+use qferry_profiles::Demand;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -116,13 +116,13 @@ async fn move_some(service: &Service, task: &MoveTask, size: usize, step: &mut S
     }
     let receive =
         Receive { max_messages: size, visibility_seconds: HIDDEN_SECONDS, attempt_id: None };
-    // SQS asks only some of its servers unless a receive waits.
-    let patience = Duration::from_secs((source.card.backend == BackendKind::Aws).into());
+    let can = &source.card.capabilities;
+    let max_wait = Duration::from_secs(can.empty_claim_wait_seconds.into());
     let (receives, serial) = (vec![receive], task.moved);
-    let claim = Claim { receives, serial, patience, uncounted: true, ..Claim::default() };
+    let claim = Claim { receives, serial, max_wait, uncounted: true, ..Claim::default() };
     let mut deliveries: Vec<Delivery> = Vec::new();
     // A broker may answer with nothing though it has more, and nothing ends the task.
-    for _ in 0..if source.card.is_on_broker() { 3 } else { 1 } {
+    for _ in 0..=can.empty_claim_repeats {
         if deliveries.is_empty() {
             let claimed = source.traffic.claim_own(&source.native, claim.clone()).await?;
             deliveries = claimed.deliveries.concat();
@@ -140,7 +140,7 @@ async fn move_some(service: &Service, task: &MoveTask, size: usize, step: &mut S
     let delete = |it: Delivery| Settlement { receipt: it.receipt, disposal: Disposal::Delete };
     source.traffic.settle(&source.native, deliveries.into_iter().map(delete).collect()).await?;
     // Where the claim was not counted, there is no receive to take back.
-    let change = if source.card.is_on_sql() { Change::HideFor(0) } else { Change::Undeliver };
+    let change = if can.uncounted_claims { Change::HideFor(0) } else { Change::Undeliver };
     source.traffic.release(&source.native, unmoved, change).await;
     Ok(())
 }

@@ -41,8 +41,8 @@ impl Plan {
         Self {
             queue: Arc::clone(&queue.native),
             max_in_flight: queue.card.ceilings.max_in_flight,
-            frugal: !queue.card.is_on_sql(),
-            undelivers: queue.card.is_on_sql(),
+            frugal: !queue.card.capabilities.free_calls,
+            undelivers: queue.card.capabilities.undoes_receives,
             // The first receive is not cut short.
             memory: (queue.traffic.backend.budget.answers.clone(), usize::MAX),
             dead_letters,
@@ -221,9 +221,16 @@ impl Traffic {
         let redrive = plan.dead_letters.as_ref().map(|it| Arc::clone(&it.redrive));
         let now = Instant::now();
         let waits = waiters.iter().map(|waiter| waiter.deadline.saturating_duration_since(now));
-        let patience = waits.min().unwrap_or_default().min(LONGEST_PATIENCE);
+        let max_wait = waits.min().unwrap_or_default().min(LONGEST_PATIENCE);
         let (serial, fruitless) = (pace.claims, pace.fruitless);
-        let mut claim = Claim { receives, redrive, serial, fruitless, patience, uncounted: false };
+        let mut claim = Claim {
+            receives,
+            redrive,
+            serial,
+            empty_claims: fruitless,
+            max_wait,
+            uncounted: false,
+        };
         let (portion, least) = &plan.memory;
         let room = self.sizes.reserve(portion, &mut claim, *least, plan.undelivers).await?;
         self.try_again(waiters.drain(claim.receives.len()..));

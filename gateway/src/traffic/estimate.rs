@@ -186,7 +186,7 @@ impl Traffic {
             }
             let new =
                 serde_json::to_string(&sum).map_err(|why| Error::new(ErrorKind::Failed, why))?;
-            if self.backend.host.ledger.swap(&estimate.key, old.as_deref(), &new).await? {
+            if self.backend.host.key_values.swap(&estimate.key, old.as_deref(), &new).await? {
                 return Ok(());
             }
         }
@@ -195,7 +195,7 @@ impl Traffic {
 
     async fn shared_estimate(&self, estimate: &Estimate) -> Result<(Option<String>, Tally)> {
         let key = std::slice::from_ref(&estimate.key);
-        let text = self.backend.host.ledger.read(key).await?.pop().flatten();
+        let text = self.backend.host.key_values.read(key).await?.pop().flatten();
         let sum = text.as_deref().and_then(|text| serde_json::from_str(text).ok());
         Ok((text, sum.unwrap_or_default()))
     }

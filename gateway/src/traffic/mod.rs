@@ -27,6 +27,7 @@ use qferry_contract::{
     Accepted, Backend, Change, Claim, Claimed, Counts, Disposal, Error, ErrorKind, Ingested,
     Micros, Outgoing, Queue, Receipt, Result, Settlement, Verdict, VisibilityChange, seconds,
 };
+use qferry_profiles::Batching;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -73,11 +74,11 @@ fn add(counter: &AtomicU64, count: usize) {
 
 impl Traffic {
     /// With `estimate_key`, counts are estimated, and kept under that key of the ledger.
-    pub fn new(backend: Arc<Link>, estimate_key: Option<String>) -> Self {
+    pub fn new(backend: Arc<Link>, batching: Batching, estimate_key: Option<String>) -> Self {
         let (unshared, sharing) = Default::default();
         Self {
             estimate: estimate_key.map(|key| estimate::Estimate { key, unshared, sharing }),
-            pacing: Pacing::of(backend.kind()),
+            pacing: Pacing::of(batching),
             backend,
             tally: Arc::default(),
             departures: Mutex::default(),
@@ -94,7 +95,8 @@ impl Traffic {
 
     /// For the outbox of one of this topic's subscriptions.
     pub fn for_outbox(&self) -> Self {
-        Self { sizes: self.sizes.for_outbox(), ..Self::new(Arc::clone(&self.backend), None) }
+        let new = Self::new(Arc::clone(&self.backend), self.backend.topic_batching(), None);
+        Self { sizes: self.sizes.for_outbox(), ..new }
     }
 
     pub fn take_departures(&self) -> Option<Departed> {

@@ -2,8 +2,8 @@
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use qferry_contract::linger::Linger;
-use qferry_profiles::BackendKind;
+use qferry_contract::batching::BatchWait;
+use qferry_profiles::Batching;
 use std::time::Duration;
 use tokio::sync::Notify;
 
@@ -17,19 +17,17 @@ pub struct Pacing {
     most_out_when_slow: usize,
     /// With this many callers, a call leaves without looking for more.
     enough: usize,
-    linger: Linger,
+    linger: BatchWait,
 }
 
 impl Pacing {
-    /// A remote call is dear, so each takes everyone. SQLite's threads work beside ours, and stand
-    /// idle if a burst reaches them in one piece.
-    pub fn of(backend: BackendKind) -> Self {
-        let (most_out, most_out_when_slow, enough, turns) = match backend {
-            BackendKind::Sqlite => (4, 4, 10, 4),
-            BackendKind::Postgres | BackendKind::Assisted => (1, 3, 64, 16),
-            _ => (1, 1, 64, 16),
-        };
-        Self { most_out, most_out_when_slow, enough, linger: Linger::up_to(turns) }
+    pub fn of(batching: Batching) -> Self {
+        Self {
+            most_out: batching.calls as usize,
+            most_out_when_slow: batching.calls_when_slow as usize,
+            enough: batching.enough_requests as usize,
+            linger: BatchWait::up_to(batching.yields as usize),
+        }
     }
 
     /// Whether the task that serves a line should hear that it has grown to this length.
@@ -66,7 +64,7 @@ impl Pacing {
             return;
         }
         // Where calls overlap, whoever comes next need not wait for this one.
-        if out == 0 && self.most_out > 1 && !self.linger.has_company(waiting()) {
+        if out == 0 && self.most_out > 1 && !self.linger.has_other_callers(waiting()) {
             return;
         }
         let enough_came = async {
@@ -77,9 +75,9 @@ impl Pacing {
         tokio::select! {
             biased;
             () = enough_came => {}
-            () = self.linger.for_company(&waiting) => {}
+            () = self.linger.wait(&waiting) => {}
         }
-        self.linger.leaving_with(waiting());
+        self.linger.record_batch(waiting());
     }
 }
 
@@ -90,14 +88,16 @@ mod tests {
     use std::cell::Cell;
     use std::pin::pin;
 
-    fn lingering(backend: BackendKind, longest: Duration) -> Pacing {
-        let mut pacing = Pacing::of(backend);
+    fn lingering(profile: &str, longest: Duration) -> Pacing {
+        let mut pacing = Pacing::of(
+            qferry_profiles::Library::built_in().get(profile).unwrap().capabilities.batching,
+        );
         pacing.linger.longest = longest;
         pacing
     }
 
-    fn patient(backend: BackendKind) -> Pacing {
-        lingering(backend, Duration::MAX)
+    fn patient(profile: &str) -> Pacing {
+        lingering(profile, Duration::MAX)
     }
 
     /// The turns that a gathering gives while `waiting` callers wait, unless it goes on for good.
@@ -114,7 +114,7 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_busy_queue_lingers_and_only_sqlite_runs_ahead() {
-        let (sqlite, remote) = (patient(BackendKind::Sqlite), patient(BackendKind::Postgres));
+        let (sqlite, remote) = (patient("sqlite-classic"), patient("postgres-classic"));
         assert_eq!(turns(&remote, 0, 1).await, Some(1));
         assert_eq!(turns(&remote, 0, 2).await, Some(16));
         assert_eq!(turns(&remote, 0, 1).await, Some(16));
@@ -132,10 +132,10 @@ mod tests {
 
     #[tokio::test]
     async fn enough_callers_or_a_slow_turn_end_a_gathering() {
-        let hasty = lingering(BackendKind::Sqlite, Duration::ZERO);
+        let hasty = lingering("sqlite-classic", Duration::ZERO);
         assert_eq!(turns(&hasty, 0, 2).await, Some(1));
 
-        let (pacing, bell, waiting) = (patient(BackendKind::Sqlite), Notify::new(), Cell::new(2));
+        let (pacing, bell, waiting) = (patient("sqlite-classic"), Notify::new(), Cell::new(2));
         let mut filling = pin!(pacing.gather(&bell, 0, || waiting.get()));
         assert!(poll!(&mut filling).is_pending());
         waiting.set(10);

@@ -13,7 +13,7 @@ use crate::config::Backend;
 use crate::config::routes::Choice;
 use crate::sqs::Service;
 use parking_lot::Mutex;
-use qferry_contract::{Error, ErrorKind, Ledger, Micros, Result, seconds};
+use qferry_contract::{Error, ErrorKind, KeyValueStore, Micros, Result, seconds};
 use qferry_profiles::Tolerance;
 use qferry_profiles::explain::{Need, Verdict, Workload, explain};
 use serde_json::json;
@@ -74,7 +74,7 @@ async fn share(service: &Service, queue: &LiveQueue) -> Result<Usage> {
     shared
 }
 
-async fn add(ledger: &impl Ledger, key: String, more: Option<&Usage>) -> Result<Usage> {
+async fn add(ledger: &impl KeyValueStore, key: String, more: Option<&Usage>) -> Result<Usage> {
     let keys = [key];
     for _ in 0..ATTEMPTS {
         let note = ledger.read(&keys).await?.pop().flatten();

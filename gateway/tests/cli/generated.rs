@@ -4,7 +4,7 @@ use crate::sandbox::in_repository;
 use qferry::config::{Backend, Config};
 use qferry_profiles::explain::Workload;
 use qferry_profiles::input::schema;
-use qferry_profiles::{Card, Library, QueueType, features, moving};
+use qferry_profiles::{Capabilities, Card, Library, QueueType, features, moving};
 use serde_json::Value;
 use std::{env, fs};
 
@@ -25,7 +25,8 @@ fn schemas_are_current() {
 fn the_profile_tables_are_current() {
     keep_current("docs/profiles.md", |page| {
         let page = with_block(page, "standard queues", &support_table(QueueType::Classic));
-        with_block(&page, "FIFO queues", &support_table(QueueType::Fifo))
+        let page = with_block(&page, "FIFO queues", &support_table(QueueType::Fifo));
+        with_block(&page, "capabilities", &key_table(&schema::of::<Capabilities>()))
     });
 }
 
@@ -69,7 +70,7 @@ fn moves_table(queue_type: QueueType) -> String {
         ["From"].into_iter().chain(kinds.iter().map(|it| &**it)).chain(["Ends"]).collect();
     let rows = cards.iter().map(|from| {
         let ways = cards.iter().map(|to| moving::describe(from, to));
-        let ends = if from.is_on_sql() { "by itself" } else { "at `--finish`" };
+        let ends = if from.capabilities.retires_if_empty { "by itself" } else { "at `--finish`" };
         [format!("`{}`", from.backend)].into_iter().chain(ways).chain([ends.into()]).collect()
     });
     table(&head, rows)

@@ -3,7 +3,7 @@
 use qferry_conformance::fixture::{DEFAULT_QUEUE_PREFIX, queue_attributes, queue_name};
 use qferry_conformance::report::{Outcome, Report};
 use qferry_conformance::{GatewayCommand, GatewayProcess, drill, run, sqs_client};
-use qferry_profiles::{BackendKind, Card, Library};
+use qferry_profiles::{Card, Library};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,9 +24,9 @@ pub async fn busy_for(seconds: u64) {
 
 /// What stands behind a profile in these tests.
 fn evidence(card: &Card) -> String {
-    let label = match card.backend {
-        BackendKind::Sqlite | BackendKind::Postgres => "real",
-        BackendKind::Aws => "own-fake",
+    let label = match card.backend.name() {
+        "sqlite" | "postgres" => "real",
+        "aws" => "own-fake",
         _ if card.name.starts_with("servicebus") => "own-fake",
         _ => "vendor-emulator",
     };
@@ -109,7 +109,7 @@ fn reports_folder(profile: &str) -> Option<PathBuf> {
 /// Runs every case of a profile against a gateway with this configuration.
 pub async fn assert_conforms(config: &str, profile: &str) -> Report {
     let (install, card) = (Install::new(config), card(profile));
-    busy_for(if card.backend == BackendKind::Cosmos { 30 } else { 12 }).await;
+    busy_for(if card.backend.name() == "cosmos" { 30 } else { 12 }).await;
     let gateway = install.start().await;
     let create = sqs_client(gateway.endpoint()).create_queue();
     let name = queue_name(DEFAULT_QUEUE_PREFIX, card.queue_type);

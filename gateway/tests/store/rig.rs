@@ -167,7 +167,7 @@ impl Rig {
 
     pub async fn sweep(&mut self) {
         self.advance(5_000_000).await;
-        while self.store.maintain().await.unwrap() {}
+        while self.store.maintain().await.unwrap().more {}
     }
 }
 

@@ -119,7 +119,7 @@ async fn an_ingest_is_remembered_until_it_is_confirmed(mut rig: Rig) {
     };
     let both = [copy("confirmed"), copy("unconfirmed")];
     rig.store.ingest(&queue, &both).await.unwrap();
-    let keys = [qferry_contract::memory::ingest_key(&both[0].message)];
+    let keys = [qferry_contract::dedup::ingest_key(&both[0].message)];
     rig.store.confirm_ingest(&queue, &keys).await.unwrap();
     let held = rig.receive(&queue, 10).await;
     rig.delete(&queue, &held).await;

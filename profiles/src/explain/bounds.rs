@@ -1,4 +1,4 @@
-//! Reckoning with what was not given: each quantity is a range, which may have no upper end.
+//! Arithmetic on values that may not have been given: each quantity is a range, which may have no upper end.
 
 use super::Workload;
 use crate::card::{Card, Encoding, max_envelope_overhead};
@@ -64,7 +64,7 @@ impl Bounds {
 impl Mul for Bounds {
     type Output = Self;
 
-    /// None of an unknown quantity is none.
+    /// Zero times an unknown quantity is zero.
     fn mul(self, other: Self) -> Self {
         if self.high == 0.0 || other.high == 0.0 {
             return Self::exactly(0.0);

@@ -26,7 +26,7 @@ impl Review<'_> {
             return;
         }
 
-        // A group hands out nothing more until what it has in flight is settled.
+        // A group delivers nothing more until what it has in flight is settled.
         let (what, arriving) =
             ("the busiest group, per settle time,", workload.group_rate() * settle());
         if card.ordering.group_batches {

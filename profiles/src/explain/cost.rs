@@ -74,7 +74,7 @@ pub fn estimate(workload: &Workload, card: &Card, plan: &Plan) -> Cost {
         let usd = Bounds::of("database_usd_per_month", workload.database_usd_per_month);
         lines.push(("database server", usd, None, "the workload's database_usd_per_month"));
     }
-    for charge in plan.charges.iter().filter(|charge| is_reckoned(workload, charge)) {
+    for charge in plan.charges.iter().filter(|charge| is_included(workload, charge)) {
         let usd = units(workload, card, &charge.usage).map(|units| charge.usd_for(units));
         lines.push((&charge.item, usd, Some(charge.as_of.clone()), &charge.source));
     }
@@ -99,7 +99,7 @@ pub fn estimate(workload: &Workload, card: &Card, plan: &Plan) -> Cost {
 }
 
 /// A charge for storage alone is named as left out, so that it does not hide the rest of the bill.
-fn is_reckoned(workload: &Workload, charge: &Charge) -> bool {
+fn is_included(workload: &Workload, charge: &Charge) -> bool {
     let besides_storage = Usage { per_stored_byte: 0.0, ..charge.usage.clone() };
     workload.mean_backlog_messages.is_some() || besides_storage != Usage::default()
 }

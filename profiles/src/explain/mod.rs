@@ -12,7 +12,8 @@ pub use cost::{Amount, Cost, Item};
 pub use workload::{Client, DedupScope, Need, Workload};
 
 use crate::admission::Demand;
-use crate::card::{BackendKind, Card, QueueType};
+use crate::card::{Card, QueueType};
+use crate::kind::BackendKind;
 use crate::library::Library;
 use crate::plan::Plan;
 use review::Review;
@@ -67,13 +68,13 @@ pub struct Fit {
     pub cost: Option<Cost>,
 }
 
-/// None if the library has no card for SQS itself, which is the yardstick.
+/// None if the library has no card for SQS itself, which the others are compared with.
 pub fn explain(
     workload: &Workload,
     library: &Library,
     built: &[BackendKind],
 ) -> Option<Explanation> {
-    let sqs = library.default_for(BackendKind::Aws, workload.queue_type)?;
+    let sqs = library.sqs_reference(workload.queue_type)?;
     let mappings = library.iter().map(|card| {
         let (fit, other_plans) = best_fit(workload, card, sqs);
         Mapping {
@@ -108,7 +109,7 @@ fn best_fit(workload: &Workload, card: &Card, sqs: &Card) -> (Fit, Vec<Fit>) {
 }
 
 fn fit(workload: &Workload, card: &Card, plan: Option<&Plan>, sqs: &Card) -> Fit {
-    let card = plan.map_or_else(|| card.clone(), |plan| plan.applied_to(card));
+    let card = plan.map_or_else(|| card.clone(), |plan| card.on_plan(plan));
     let mut review = Review::new(workload, &card);
     let served = review.admit(&[Demand::QueueType(workload.queue_type)]);
     review.require(&format!("type = {}", workload.queue_type), served.clone());

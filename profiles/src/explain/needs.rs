@@ -3,7 +3,7 @@
 use super::review::Review;
 use super::{Client, Need, Verdict, Workload};
 use crate::admission::{Demand, Tolerance, admit, offers};
-use crate::card::{BackendKind, DeadLetterMode, QueueType};
+use crate::card::{DeadLetterMode, QueueType};
 
 /// What Celery's transport creates a queue with, unless `visibility_timeout` is set.
 const CELERY_VISIBILITY_SECONDS: u32 = 1_800;
@@ -45,7 +45,7 @@ impl Review<'_> {
             self.require(&format!("count_polls_per_minute = {polls}"), self.admit(&COUNTS[..1]));
         }
         self.clients();
-        self.departures();
+        self.differences();
     }
 
     fn meets(&self, need: Need) -> Result<(), String> {
@@ -60,7 +60,7 @@ impl Review<'_> {
             Need::DeadLetter => offers(mode != DeadLetterMode::None, "RedrivePolicy"),
             Need::AtomicDeadLetter => {
                 // SQS's own redrive is the behaviour that the need stands for.
-                let by_sqs = card.backend == BackendKind::Aws && mode == DeadLetterMode::Native;
+                let by_sqs = card.capabilities.sqs_reference && mode == DeadLetterMode::Native;
                 let feature = format!("atomic dead-letter moves (its mode is {mode})");
                 offers(mode == DeadLetterMode::Atomic || by_sqs, &feature)
             }
@@ -101,7 +101,7 @@ impl Review<'_> {
     }
 
     /// Where a call would succeed, and not do quite what SQS does.
-    fn departures(&mut self) {
+    fn differences(&mut self) {
         let (workload, card) = (self.workload, self.card);
         let tolerates = |tolerance| workload.tolerate.contains(&tolerance);
         let lacks = |&demand| admit(card, &[], demand).is_err();

@@ -72,7 +72,7 @@ pub struct Workload {
     pub needs: Option<Vec<Need>>,
     /// Each adds what that client is known to need.
     pub clients: Option<Vec<Client>>,
-    /// Departures from SQS that the queue's route would accept.
+    /// Differences from SQS that the queue's route would accept.
     #[serde(default)]
     pub tolerate: Vec<Tolerance>,
 }

@@ -5,10 +5,10 @@
 //! a change nor a storm of lookups holds up the calls on other entries.
 
 use super::{LEASE, Lease};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, tasks};
 use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
@@ -61,9 +61,9 @@ pub struct LeasedCache<S: Source> {
 }
 
 struct Entries<T> {
-    by_name: HashMap<String, (Arc<T>, Lease)>,
+    by_name: BTreeMap<String, (Arc<T>, Lease)>,
     /// The names that this replica has written and not read back, each with its write's number.
-    written: HashMap<String, u64>,
+    written: BTreeMap<String, u64>,
     writes: u64,
 }
 
@@ -93,7 +93,7 @@ impl<T> Requests<T> {
 impl<S: Source> LeasedCache<S> {
     /// Its tasks run until `closing` is cancelled.
     pub fn start(source: S, closing: &CancellationToken) -> Arc<Self> {
-        let entries = Entries { by_name: HashMap::new(), written: HashMap::new(), writes: 0 };
+        let entries = Entries { by_name: BTreeMap::new(), written: BTreeMap::new(), writes: 0 };
         let cache = Arc::new(Self {
             source,
             entries: entries.into(),
@@ -104,8 +104,11 @@ impl<S: Source> LeasedCache<S> {
             changed: Notify::new(),
         });
         let own = Arc::clone(&cache);
-        let tasks = async move { tokio::join!(own.keep_renewing(), own.keep_looking_up()) };
-        tokio::spawn(closing.clone().run_until_cancelled_owned(tasks));
+        let both = async move { tokio::join!(own.keep_renewing(), own.keep_looking_up()) };
+        let closing = closing.clone();
+        tasks::spawn(async move {
+            closing.run_until_cancelled(both).await;
+        });
         cache
     }
 
@@ -204,7 +207,9 @@ impl<S: Source> LeasedCache<S> {
             let writes = self.entries.read().writes;
             let version = |name| self.known(name).map(|it| S::version(&it)).unwrap_or_default();
             let versions = names.iter().map(|name| (name.as_str(), version(name))).collect();
-            for (name, record) in self.source.differing(&versions).await? {
+            // In order, so that a simulation replays exactly.
+            let differing = BTreeMap::from_iter(self.source.differing(&versions).await?);
+            for (name, record) in differing {
                 unusable.extend(self.replace(&name, &record).err().map(|error| (name, error)));
             }
             let is_read_back = |name: &str, write| write <= writes && versions.contains_key(name);

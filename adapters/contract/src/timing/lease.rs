@@ -34,7 +34,8 @@ impl Lease {
 
     /// The deadline of a call that relies on this version, and begins now.
     pub fn deadline(&self) -> Deadline {
-        // Read first, since a version is ended before the renewal that passes it over.
+        // Read before `ended_at`: the cache ends an outdated version before it renews its lease,
+        // so this version cannot get the benefit of a later renewal.
         let renewed = self.0.renewed_until.as_ref().map(|until| *until.lock());
         let (end, now) = (self.0.ended_at.get().copied().or(renewed), Instant::now());
         Deadline(end.map_or(now, |end| end.min(now)) + CALL_LIMIT)

@@ -1,4 +1,4 @@
-//! The lease on a single note, which is read again only when a call needs it.
+//! The lease on one entry of the key-value store, which is read again only when a call needs it.
 
 use super::LEASE;
 use crate::Result;
@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 #[derive(Default)]
 pub struct Renewal {
-    /// Held while the note is read, so that callers who come meanwhile share that read.
+    /// Held while the entry is read, so that callers who come meanwhile share that read.
     leased_until: Mutex<Option<Instant>>,
 }
 

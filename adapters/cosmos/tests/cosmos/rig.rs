@@ -138,7 +138,7 @@ impl Rig {
 
     pub async fn sweep_after(&self, wait: u32) {
         self.clock.advance(seconds(wait));
-        while self.backend.maintain().await.unwrap() {}
+        while self.backend.maintain().await.unwrap().more {}
     }
 
     /// All but the control document.

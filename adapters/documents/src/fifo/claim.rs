@@ -5,7 +5,7 @@ use crate::batches::side_by_side;
 use crate::claims::{Table, Taker};
 use crate::records::{HEADS, Head, Held, Layout, Stored};
 use crate::{Commit, Document, Write};
-use qferry_contract::dealing::deal_groups;
+use qferry_contract::assignment::assign_groups;
 use qferry_contract::{Fifo, Receive, Result};
 
 /// The first messages of a group, with the head as it was before they were read.
@@ -68,7 +68,7 @@ pub(super) fn hand_over(table: &mut Table<'_>, taker: Taker, messages: Vec<Docum
 fn shares(fifo: Fifo, ready: &[Run], receives: &[Receive]) -> Vec<Vec<usize>> {
     let lanes = ready.iter().enumerate().map(|(at, run)| vec![at; run.messages.len()]).collect();
     let share = |hand: Vec<usize>| hand.chunk_by(|a, b| a == b).map(<[usize]>::len).collect();
-    deal_groups(fifo, lanes, receives).into_iter().map(share).collect()
+    assign_groups(fifo, lanes, receives).into_iter().map(share).collect()
 }
 
 /// One group may fill a receive, so it looks into a group for each, and into more if they do not.

@@ -3,7 +3,7 @@
 use crate::place::Place;
 use crate::records::{Head, Held, Stored, Tail};
 use crate::{Commit, Document, Field, Key, Search, Test, Write};
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Micros, Result};
 
 pub fn head_key(place: &Place<'_>, lane: &str) -> Key {
@@ -80,7 +80,7 @@ async fn look_and_save(
     let finished = tail.map(|tail| {
         place.put(&tail.with(Tail {
             added: 0,
-            expires: Some(now + FIFO_MEMORY),
+            expires: Some(now + DEDUP_WINDOW),
             ..tail.data.clone()
         }))
     });

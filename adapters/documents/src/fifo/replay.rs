@@ -8,7 +8,7 @@ use crate::claims::{Table, Taker};
 use crate::place::escaped;
 use crate::records::{Attempt, AttemptClaim, Head, Layout, Stored};
 use crate::{Commit, Document, Key, Write};
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Result, Verdict};
 use std::collections::{BTreeSet, HashSet};
 
@@ -28,7 +28,7 @@ pub fn record(table: &Table<'_>, taker: Taker, messages: &[Document<Stored>]) ->
         lease: message.data.lease,
     };
     let claims = messages.iter().map(claim).collect();
-    let attempt = Attempt { claims, expires: table.place.now() + FIFO_MEMORY };
+    let attempt = Attempt { claims, expires: table.place.now() + DEDUP_WINDOW };
     Some(Write::Overwrite(table.place.listed(&Document::new(key, attempt))))
 }
 

@@ -5,7 +5,7 @@ use crate::batches::{ROUNDS, bundles, contended, side_by_side};
 use crate::place::{Place, escaped};
 use crate::records::{Head, Marker, Number, Stored, Tail};
 use crate::{Commit, Document, Key, Write};
-use qferry_contract::lease::FIFO_MEMORY;
+use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Accepted, Ingested, Micros, Outgoing, Result, Sequence, seconds};
 use std::collections::HashMap;
 
@@ -30,7 +30,7 @@ pub async fn send(place: &Place<'_>, messages: &[Outgoing]) -> Vec<Result<Accept
         let dedup_id = message.dedup_id.clone().unwrap_or_else(|| message.id.to_string());
         Newcomer::new(place, message.sent_at(now), format!("d-{}", escaped(&dedup_id)))
     };
-    store(place, messages.iter().map(newcomer).collect(), FIFO_MEMORY).await
+    store(place, messages.iter().map(newcomer).collect(), DEDUP_WINDOW).await
 }
 
 pub async fn ingest(place: &Place<'_>, messages: &[Ingested]) -> Vec<Result<Accepted>> {
@@ -40,8 +40,8 @@ pub async fn ingest(place: &Place<'_>, messages: &[Ingested]) -> Vec<Result<Acce
         Newcomer::new(place, arrival.clone(), marker)
     };
     // A repeat can come as late as the end of an outage, so five minutes would not do.
-    let memory = seconds(place.control.data.retention_seconds);
-    store(place, messages.iter().map(newcomer).collect(), memory).await
+    let keep_for = seconds(place.control.data.retention_seconds);
+    store(place, messages.iter().map(newcomer).collect(), keep_for).await
 }
 
 async fn store(place: &Place<'_>, all: Vec<Newcomer>, memory: Micros) -> Vec<Result<Accepted>> {

@@ -8,8 +8,8 @@ use super::settle::SET_ASIDE;
 use crate::client::{Answer, Arrival, Locked, Outcome};
 use crate::entities::{MIN_LOCK, lock_duration};
 use futures::future::join_all;
+use qferry_contract::assignment::assign_fairly;
 use qferry_contract::broker::{Fate, Fetched, Sorted, fate_of};
-use qferry_contract::dealing::deal_fairly;
 use qferry_contract::{Claim, Claimed, Delivery, Queue, Receipt, Result, Sequence};
 use std::sync::Arc;
 use std::time::Duration;
@@ -101,8 +101,8 @@ impl Round<'_> {
         let link = receiver.get(shared.namespace.receiver(name)).await?;
         let affordable = Claim::BYTE_BUDGET as usize / appetite.message_bytes.max(1);
         let most = self.claim.wanted().min(affordable.max(LARGEST_RECEIVE));
-        let arrivals = link.fetch(most as u32, self.claim.patience.max(SHORTEST_WAIT)).await?;
-        self.waited = !self.claim.patience.is_zero();
+        let arrivals = link.fetch(most as u32, self.claim.max_wait.max(SHORTEST_WAIT)).await?;
+        self.waited = !self.claim.max_wait.is_zero();
         let largest = arrivals.iter().map(|arrival| arrival.letter.body.len()).max();
         appetite.message_bytes = largest.unwrap_or(appetite.message_bytes);
         self.look_for_purge().await;
@@ -112,7 +112,7 @@ impl Round<'_> {
             let (_, fate) = self.hold(lock, arrival);
             self.sorted.add(fate);
         }
-        Ok(deal_fairly(vec![std::mem::take(&mut self.sorted.ready)], &self.claim.receives))
+        Ok(assign_fairly(vec![std::mem::take(&mut self.sorted.ready)], &self.claim.receives))
     }
 
     async fn of_sessions(&mut self, appetite: &mut Appetite) -> Answer<Vec<Vec<Delivery>>> {
@@ -121,8 +121,8 @@ impl Round<'_> {
         let free = self.open.shared.session_slots.saturating_sub(self.open.held().1);
         let fresh = (receives.len() - resumed.len()).min(free).min(appetite.sessions);
         // All are waited for, so only a lone request may wait long.
-        self.waited = fresh == 1 && resumed.is_empty() && !self.claim.patience.is_zero();
-        let wait = if self.waited { self.claim.patience } else { Duration::ZERO };
+        self.waited = fresh == 1 && resumed.is_empty() && !self.claim.max_wait.is_zero();
+        let wait = if self.waited { self.claim.max_wait } else { Duration::ZERO };
         let sources = resumed.into_iter().map(Some).chain(std::iter::repeat_n(None, fresh));
         let mut fetches = Vec::new();
         for (source, receive) in sources.zip(receives) {

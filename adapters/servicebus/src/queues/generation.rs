@@ -57,7 +57,7 @@ impl Generation {
     async fn advance(&self, next: impl FnOnce(i64) -> i64) -> Result<()> {
         let old = self.read().await?;
         let new = next(self.last_seen());
-        if !self.host.ledger.swap(&self.key, old.as_deref(), &new.to_string()).await? {
+        if !self.host.key_values.swap(&self.key, old.as_deref(), &new.to_string()).await? {
             return Err(Error::new(ErrorKind::Conflict, "another purge came between"));
         }
         self.last_seen.fetch_max(new, Ordering::SeqCst);
@@ -65,7 +65,8 @@ impl Generation {
     }
 
     async fn read(&self) -> Result<Option<String>> {
-        let note = self.host.ledger.read(std::slice::from_ref(&self.key)).await?.pop().flatten();
+        let note =
+            self.host.key_values.read(std::slice::from_ref(&self.key)).await?.pop().flatten();
         let number = note.as_ref().and_then(|text| text.parse().ok());
         self.last_seen.fetch_max(number.unwrap_or_default(), Ordering::SeqCst);
         Ok(note)

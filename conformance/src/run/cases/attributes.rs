@@ -144,7 +144,7 @@ async fn system(cx: Context) -> Result<Finding> {
     let queue = cx.queue().await?;
     queue.send_with("one", |send| send.message_system_attributes(name, trace)).await?;
     let delivery = queue.take_untouched("one").await?;
-    let knows_first = cx.card().counts_receives_without_redrive();
+    let knows_first = cx.card().capabilities.counts_receives;
     let first_receive = knows_first.then_some("ApproximateFirstReceiveTimestamp");
     for name in first_receive.into_iter().chain(["SentTimestamp"]) {
         let found = delivery.system(name);

@@ -1,4 +1,4 @@
-//! The keys by which a FIFO queue knows a repeat. These are stored formats.
+//! The keys by which a FIFO queue recognises a duplicate. These are stored formats.
 //!
 //! A space separates a key's parts, since no id can hold one.
 
@@ -17,7 +17,8 @@ pub fn dedup_keys(queue: &Queue, message: &Outgoing) -> Vec<String> {
     }
 }
 
-/// A message that comes by again with more receives has been round a cycle of dead-letter queues.
+/// The key includes the receive count, so that a message which returns through a cycle of dead-letter
+/// queues is not taken for a duplicate.
 pub fn ingest_key(message: &Message) -> String {
     format!("i {} {}", message.id.simple(), message.receives)
 }
