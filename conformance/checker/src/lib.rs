@@ -4,6 +4,7 @@
 mod check;
 pub mod dead_letters;
 pub mod history;
+mod removals;
 mod violations;
 
 pub use check::{Counts, check};
