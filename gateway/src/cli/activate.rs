@@ -2,7 +2,7 @@
 
 use super::ConfigFile;
 use super::gateway::Gateway;
-use crate::admin::Activation;
+use qferry_api::admin::Activation;
 use std::io::{Write, stdout};
 
 #[derive(clap::Args)]

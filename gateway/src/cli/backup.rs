@@ -1,10 +1,11 @@
 //! `qferry backup` and `qferry restore`, for the embedded stores.
 
 use super::{BadUsage, ConfigFile};
-use crate::catalog::Passive;
-use crate::config::{self, Config, LOCAL_BACKEND, Sources};
+use crate::config::{self, Config, Sources};
 use anyhow::{Context, ensure};
 use aws_lc_rs::digest::{self, SHA256};
+use qferry_control::Passive;
+use qferry_engine::routes::LOCAL_BACKEND;
 use qferry_sqlite::FolderLock;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -95,8 +96,7 @@ pub fn back_up(arguments: &Arguments) -> anyhow::Result<()> {
     Ok(writeln!(stdout(), "backed up to {} as of {taken_at:.0}", backup.display())?)
 }
 
-#[tokio::main(flavor = "current_thread")]
-pub async fn restore(arguments: &Arguments) -> anyhow::Result<()> {
+pub fn restore(arguments: &Arguments) -> anyhow::Result<()> {
     let (stores, backup) = (arguments.stores()?, &arguments.backup);
     let manifest = read_manifest(backup).map_err(|error| {
         BadUsage(format!("{} is not a complete backup: {MANIFEST}: {error}", backup.display()))
@@ -122,7 +122,7 @@ pub async fn restore(arguments: &Arguments) -> anyhow::Result<()> {
         copy.and_then(|mut copy| std::io::copy(&mut original, &mut copy))
             .with_context(|| format!("cannot write {}", partial.display()))?;
         if store.stem == "control" {
-            Passive::mark_file(&partial).await.context("cannot mark the copy as passive")?;
+            Passive::mark_file(&partial).context("cannot mark the copy as passive")?;
         }
         sync(&partial)?;
         fs::rename(&partial, store.file("db"))?;

@@ -3,13 +3,14 @@
 use super::ConfigFile;
 use crate::config;
 use qferry_contract::Secret;
+use qferry_rules::names::check_queue_name;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Gateway {
     address: SocketAddr,
@@ -38,7 +39,7 @@ impl Gateway {
             address.set_ip(loopback);
         }
         let plain = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-        let client = plain.redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE).build()?;
+        let client = plain.redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT).build()?;
         Ok(Self { address, token, client })
     }
 
@@ -86,5 +87,5 @@ impl Gateway {
 
 /// A queue's name, which is then safe in a path.
 pub fn queue_name(text: &str) -> Result<String, String> {
-    crate::sqs::names::check_queue_name(text).map(|()| text.into()).map_err(|error| error.message)
+    check_queue_name(text).map(|()| text.into()).map_err(|error| error.message)
 }

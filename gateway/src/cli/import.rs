@@ -3,10 +3,10 @@
 use super::ConfigFile;
 use super::gateway::Gateway;
 use super::output::{Output, columns, section};
-use crate::import::{Item, Kind, Outcome, Progress, Request, Step};
 use anyhow::{Context, ensure};
 use clap::Args;
 use indicatif::ProgressBar;
+use qferry_api::import::{Item, Kind, Outcome, Progress, Request, Step};
 use serde::Serialize;
 use std::collections::HashSet;
 use std::process::ExitCode;

@@ -3,10 +3,10 @@
 use super::ConfigFile;
 use super::gateway::{Gateway, Trouble, queue_name};
 use super::output::{Output, columns};
-use crate::relocation::report::{MOST_STUCK, Phase, Report, Reports};
-use crate::relocation::request::Request;
 use anyhow::Context;
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use qferry_moves::report::{MOST_STUCK, Phase, Report, Reports};
+use qferry_moves::request::Request;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -16,10 +16,10 @@ const POLL_PERIOD: Duration = Duration::from_millis(250);
 const LINE_PERIOD: Duration = Duration::from_secs(10);
 
 /// How long it watches for a gateway that has stopped answering.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// How long it watches a move that has stuck messages, and copies nothing else.
-const STUCK_PATIENCE: Duration = Duration::from_secs(5);
+const STUCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A sender that wrote to the source this recently is taken to be still at it.
 const RECENT_SECONDS: i64 = 60;
@@ -84,13 +84,13 @@ async fn watch(
         if display.show(&reports.moves, slowest) {
             advanced_at = Instant::now();
         }
-        if !slowest.progress.stuck.is_empty() && advanced_at.elapsed() > STUCK_PATIENCE {
+        if !slowest.progress.stuck.is_empty() && advanced_at.elapsed() > STUCK_TIMEOUT {
             break;
         }
         tokio::time::sleep(POLL_PERIOD).await;
         match gateway.get(path).await {
             Ok(newer) => (reports, answered_at) = (newer, Instant::now()),
-            Err(Trouble::Passing(why)) if answered_at.elapsed() < OUTAGE_PATIENCE => {
+            Err(Trouble::Passing(why)) if answered_at.elapsed() < OUTAGE_TIMEOUT => {
                 reports.moves.iter_mut().for_each(|it| it.progress.paused = Some(why.clone()));
             }
             Err(trouble) => return Err(trouble).context("the move goes on in the gateway"),
@@ -114,8 +114,8 @@ impl Display {
 
     /// Says whether more messages have left the sources since the last call.
     fn show(&mut self, moves: &[Report], slowest: &Report) -> bool {
-        let gone = |Report { departed, progress, .. }: &Report| {
-            progress.copied + departed.settled_at_source + departed.expired + departed.set_aside
+        let gone = |Report { removed, progress, .. }: &Report| {
+            progress.copied + removed.settled_at_source + removed.expired + removed.set_aside
         };
         let done: u64 = moves.iter().map(gone).sum();
         let left: Option<u64> = moves.iter().map(|report| report.progress.remaining).sum();
@@ -157,19 +157,19 @@ fn as_lines(reports: &Reports) -> Vec<String> {
 }
 
 fn account(report: &Report) -> Vec<String> {
-    let Report { queue, from, to, phase, departed, progress, late_seconds_ago } = report;
+    let Report { queue, from, to, phase, removed, progress, late_seconds_ago } = report;
     let figure = |name: &str, count: Option<u64>| {
         [format!("  {name}"), count.map_or("unknown".into(), |it| HumanCount(it).to_string())]
     };
     let mut figures = vec![
         figure("copied", Some(progress.copied)),
-        figure("settled at the source", Some(departed.settled_at_source)),
-        figure("expired", Some(departed.expired)),
+        figure("settled at the source", Some(removed.settled_at_source)),
+        figure("expired", Some(removed.expired)),
         figure("stuck", Some(progress.stuck.len() as u64)),
         figure("still at the source", progress.remaining),
     ];
-    if departed.set_aside > 0 {
-        figures.push(figure("set aside as unreadable", Some(departed.set_aside)));
+    if removed.set_aside > 0 {
+        figures.push(figure("set aside as unreadable", Some(removed.set_aside)));
     }
     let mut remarks: Vec<_> = remark(report).into_iter().collect();
     remarks.extend(progress.stuck.iter().map(|stuck| {

@@ -2,8 +2,8 @@
 
 use super::ConfigFile;
 use super::gateway::{Gateway, queue_name};
-use crate::usage::Observation;
 use anyhow::Context;
+use qferry_moves::usage::Observation;
 use std::io::Write;
 use std::path::PathBuf;
 

@@ -1,13 +1,14 @@
 //! What `validate` looks for beyond what loading does.
 
-use super::{Inspection, reach};
-use crate::access::issuer;
+use super::load::Inspection;
+use super::unreachable_routes::unreachable_routes;
+use qferry_access::issuer;
 use qferry_profiles::input::{Fault, Key, read_text};
 
 impl Inspection {
     /// Adds the problems of routes taken together, of declared queues and topics, and of key files.
     pub fn audit(&mut self) {
-        let routes = reach::unreachable_routes(&self.config, &self.library);
+        let routes = unreachable_routes(&self.config, &self.library);
         self.add(
             [routes, self.declared_queues(), self.declared_topics(), self.tls_files()].concat(),
         );

@@ -1,9 +1,11 @@
 //! The kinds of backend that this binary has an adapter for, and their settings.
 
 use qferry_contract::Settings;
+use qferry_engine::routes::BackendSettings;
 use qferry_profiles::BackendKind;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::sync::Arc;
 
 /// Each entry has the kind's name as its cards give it, the adapter's settings, and the Cargo
 /// feature that builds the adapter, unless it is always built.
@@ -42,6 +44,14 @@ macro_rules! backends {
                 match self {
                     $($(#[cfg(feature = $feature)])? Self::$variant(_) => BackendKind::named($name),)*
                 }
+            }
+
+            pub fn into_settings(self) -> BackendSettings {
+                let kind = self.kind();
+                let settings: Arc<dyn Settings> = match self {
+                    $($(#[cfg(feature = $feature)])? Self::$variant(settings) => Arc::new(settings),)*
+                };
+                BackendSettings { kind, settings }
             }
 
             pub fn settings(&self) -> &dyn Settings {

@@ -1,13 +1,15 @@
 //! The rules of a configuration that its schema cannot state. Routes have their own.
 
-use super::{Backend, Config, LOCAL_BACKEND, Secret};
-use crate::access::{is_principal, issuer};
-use crate::keys::parse_key;
-use crate::sns::{Mailer, Reach};
-use crate::sqs::names::{can_be_alias, is_account_id};
-use crate::wire::is_iam_name;
+use super::backends::Backend;
+use super::model::Config;
+use qferry_access::issuer;
+use qferry_contract::{Objection, Secret};
+use qferry_engine::keys::parse_key;
+use qferry_engine::routes::LOCAL_BACKEND;
 use qferry_profiles::input::{Fault, Key};
 use qferry_profiles::{BackendKind, Library};
+use qferry_rules::identity::is_principal;
+use qferry_rules::names::{can_be_alias, is_account_id, is_iam_name};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::net::SocketAddr;
@@ -37,6 +39,10 @@ struct Checks<'a> {
 impl Checks<'_> {
     fn fail(&mut self, key: Key, message: impl Into<String>) {
         self.faults.push(Fault::error(key, message));
+    }
+
+    fn object(&mut self, table: &Key, Objection { key, message }: Objection) {
+        self.fail(key.split('.').fold(table.clone(), |key, step| key.join(step)), message);
     }
 
     fn listeners(&mut self) {
@@ -140,8 +146,7 @@ impl Checks<'_> {
                 self.fail(key.clone(), "a backend's name is 1 to 63 letters, digits, - and _");
             }
             for objection in backend.settings().objections() {
-                let at = objection.key.split('.').fold(key.clone(), |key, step| key.join(step));
-                self.fail(at, objection.message);
+                self.object(&key, objection);
             }
             if let Some(folder) = backend.settings().data_folder() {
                 folders.push((key.join("data_dir"), absolute(folder)));
@@ -192,20 +197,8 @@ impl Checks<'_> {
             let message = format!("must name a {kinds} backend; found {:?}", sns.backend);
             self.fail(key.join("backend"), message);
         }
-        let apis = [("lambda", &sns.lambda), ("firehose", &sns.firehose)];
-        let apis = apis
-            .into_iter()
-            .filter_map(|(name, it)| Some((name, "endpoint", &it.as_ref()?.endpoint)));
-        let hooks = [("sms", &sns.sms), ("push", &sns.push)];
-        let hooks =
-            hooks.into_iter().filter_map(|(name, it)| Some((name, "url", &it.as_ref()?.url)));
-        for (table, name, url) in apis.chain(hooks) {
-            if let Err(why) = Reach::anywhere().check_url(url) {
-                self.fail(key.join(table).join(name), why);
-            }
-        }
-        for (name, why) in sns.email.iter().flat_map(Mailer::objections) {
-            self.fail(key.join("email").join(name), why);
+        for objection in config.destinations().objections() {
+            self.object(&key, objection);
         }
         let topics = config.topics.iter().map(|topic| &topic.name).enumerate();
         self.distinct("", topics.map(|(i, name)| (Key::of("topics").join(i).join("name"), name)));

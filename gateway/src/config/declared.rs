@@ -1,21 +1,22 @@
 //! Declared queues, held to the rules that `CreateQueue` would apply at start.
 
-use super::routes::{self, Choice, Unroutable};
-use super::{DeclaredQueue, Inspection};
-use crate::access::{Policy, Target};
-use crate::sqs::attributes::{QueueAttributes, check_declared};
-use crate::sqs::names::{Account, queue_type};
-use crate::sqs::redrive::{RedriveAllowPolicy, RedrivePolicy, check_pair};
-use crate::sqs::tags;
+use super::load::Inspection;
+use qferry_engine::routes::{Choice, Unroutable};
 use qferry_profiles::card::DeadLetterMode;
 use qferry_profiles::input::{Fault, Key};
+use qferry_replica::declared::DeclaredQueue;
+use qferry_rules::attributes::check_declared;
+use qferry_rules::names::queue_type;
+use qferry_rules::policy::{Policy, Target};
+use qferry_rules::redrive::{RedriveAllowPolicy, RedrivePolicy, check_pair};
+use qferry_rules::tags;
 
 impl Inspection {
     pub(super) fn declared_queues(&self) -> Vec<Fault> {
         let mut faults = Vec::new();
         for (index, queue) in self.config.queues.iter().enumerate() {
             let key = Key::of("queues").join(index);
-            let choice = self.route(&queue.name);
+            let choice = self.router.choose(&queue.name);
             if let Some(why) = choice.as_ref().err().filter(|why| !self.blames_a_broken_route(why))
             {
                 faults.push(Fault::error(key.join("name"), why.to_string()));
@@ -28,10 +29,6 @@ impl Inspection {
             }
         }
         faults
-    }
-
-    pub(super) fn route(&self, name: &str) -> Result<Choice, Unroutable> {
-        routes::choose(&self.config, &self.library, name, queue_type(name))
     }
 
     /// A queue with nowhere to go is still held to SQS's own limits.
@@ -49,7 +46,7 @@ impl Inspection {
 
     fn policy_fault(&self, at: &Key, queue: &DeclaredQueue) -> Option<Fault> {
         let policy = Policy::parse(queue.attributes().get("Policy")?).ok()?;
-        let why = policy.check(Target::queue(&Account::of(&self.config), &queue.name)).err()?;
+        let why = policy.check(Target::queue(&self.config.account(), &queue.name)).err()?;
         Some(Fault::error(at.join("attributes").join("Policy"), why.message))
     }
 
@@ -58,17 +55,17 @@ impl Inspection {
         let key = at.join("attributes").join("RedrivePolicy");
         let policy = RedrivePolicy::parse(queue.attributes().get("RedrivePolicy")?).ok()?;
         let target = self.config.queues.iter().find(|target| target.name == policy.target);
-        let attributes = target.map(|target| {
-            let allow = target.attributes().remove("RedriveAllowPolicy");
-            let allow = allow.and_then(|text| RedriveAllowPolicy::parse(&text).ok());
-            QueueAttributes { redrive_allow: allow.unwrap_or_default(), ..Default::default() }
+        let allow = target.map(|target| {
+            let text = target.attributes().remove("RedriveAllowPolicy");
+            text.and_then(|text| RedriveAllowPolicy::parse(&text).ok()).unwrap_or_default()
         });
-        let account = Account::of(&self.config);
-        if let Err(why) = check_pair(&account, &queue.name, &policy, attributes.as_ref()) {
+        let account = self.config.account();
+        if let Err(why) = check_pair(&account, &queue.name, &policy, allow.as_ref()) {
             let fix = if target.is_none() { " Declare it under [[queues]] too." } else { "" };
             return Some(Fault::error(key, format!("{}{fix}", why.message)));
         }
-        let (from, to) = (self.route(&queue.name).ok()?, self.route(&policy.target).ok()?);
+        let (from, to) =
+            (self.router.choose(&queue.name).ok()?, self.router.choose(&policy.target).ok()?);
         let message = format!(
             "{} is on backend `{}` and {} on `{}`, so a dead-letter move is not atomic: \
              a crash can duplicate the message",

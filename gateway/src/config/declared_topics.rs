@@ -1,12 +1,13 @@
 //! Declared topics, held to the rules that `CreateTopic` and `Subscribe` would apply at start.
 
-use super::{DeclaredSubscription, Inspection, LOCAL_BACKEND};
-use crate::access::{Access, Target};
-use crate::sns::{SubscriptionSettings, TopicSettings, declared_endpoint};
-use crate::sqs::attributes::QueueAttributes;
-use crate::sqs::names::Account;
-use crate::sqs::tags;
+use super::load::Inspection;
+use qferry_engine::routes::LOCAL_BACKEND;
 use qferry_profiles::input::{Fault, Key};
+use qferry_replica::declared::DeclaredSubscription;
+use qferry_rules::attributes::QueueAttributes;
+use qferry_rules::policy::Target;
+use qferry_rules::sns::topic::TopicSettings;
+use qferry_rules::tags;
 
 /// What SNS's envelope adds to a message that needs no escaping.
 const ENVELOPE_BYTES: u64 = 2048;
@@ -28,7 +29,7 @@ impl Inspection {
                     .err()
                     .map(|why| Fault::error(key.join("tags"), why.message)),
             );
-            let account = Account::of(config);
+            let account = config.account();
             let checked = TopicSettings::parse(&topic.name, &topic.attributes()).and_then(|it| {
                 let target = Target::topic(&account, &topic.name);
                 it.policy.iter().try_for_each(|policy| policy.check(target)).map(|()| it)
@@ -56,23 +57,28 @@ impl Inspection {
         (topic_name, topic): (&str, &TopicSettings),
         declared: &DeclaredSubscription,
     ) -> Option<Fault> {
-        let (config, account) = (&self.config, Account::of(&self.config));
-        let endpoint = declared_endpoint(&account, declared);
-        let checked = SubscriptionSettings::parse(&declared.protocol, &declared.attributes())
-            .and_then(|settings| settings.check(config, topic, &endpoint).map(|()| settings));
+        let (config, account) = (&self.config, self.config.account());
+        let endpoint = declared.full_endpoint(&account);
+        let checked = config.destinations().check(
+            &account,
+            topic,
+            &declared.protocol,
+            &endpoint,
+            &declared.attributes(),
+        );
         let settings = match checked {
             Ok(settings) => settings,
             Err(why) => return Some(Fault::error(key, why.message)),
         };
         let name = account.name_in_arn(&endpoint)?;
-        let card = match self.route(name) {
+        let card = match self.router.choose(name) {
             Ok(route) => route.card,
             Err(why) => return Some(Fault::error(key.join("endpoint"), why.to_string())),
         };
         let queue = config.queues.iter().find(|queue| queue.name == name);
         let own = queue.and_then(|queue| QueueAttributes::parse(name, &queue.attributes()).ok());
         let policy = own.as_ref().and_then(|own| own.policy.as_ref());
-        if let Err(why) = Access::new(config).authorize_delivery(topic_name, name, policy, true) {
+        if let Err(why) = config.access().authorize_delivery(topic_name, name, policy, true) {
             return Some(Fault::error(key.join("endpoint"), why.message));
         }
         let takes =

@@ -1,7 +1,10 @@
 //! From the sources to a configuration that is known to be sound.
 
-use super::{Config, Layers, Sources, checks, prepare, routes};
+use super::layers::{Layers, Sources};
+use super::model::Config;
+use super::{checks, prepare, routes};
 use qferry_contract::Secret;
+use qferry_engine::routes::Router;
 use qferry_profiles::input::{Fault, Key, Problem, Severity, conform};
 use qferry_profiles::{Library, LoadError};
 use std::net::SocketAddr;
@@ -20,6 +23,7 @@ pub struct Inspection {
     /// Holds stand-ins wherever `problems` has an error.
     pub config: Config,
     pub library: Library,
+    pub(super) router: Router,
     pub layers: Layers,
     pub problems: Vec<Problem>,
     /// Those of `problems` that kept a card out of `library`.
@@ -65,12 +69,13 @@ pub fn inspect(sources: &Sources) -> Result<Inspection, LoadError> {
     let card_problems = added.unwrap_or(Ok(Vec::new())).unwrap_or_else(|unreadable| {
         trace(vec![Fault::error(Key::of("profiles_dir"), unreadable.to_string())])
     });
-    read.add([checks::all(&config), routes::faults(&config, &library, &layers)].concat());
+    let router = config.router(&library);
+    read.add([checks::all(&config), routes::faults(&config, &router, &layers)].concat());
 
     let errors = read.faults.iter().filter(|fault| fault.severity == Severity::Error);
     let faulty_keys = errors.map(|fault| fault.key.clone()).collect();
     let mut problems: Vec<Problem> = trace(read.faults);
     problems.sort_by_key(|problem| problem.line);
     problems.extend(card_problems.iter().cloned());
-    Ok(Inspection { config, library, layers, problems, card_problems, faulty_keys })
+    Ok(Inspection { config, library, router, layers, problems, card_problems, faulty_keys })
 }

@@ -9,17 +9,12 @@ mod layers;
 mod load;
 mod model;
 mod prepare;
-mod reach;
-mod roles;
-pub mod routes;
+
+mod routes;
 mod schema;
-mod sns;
-mod telemetry;
+mod unreachable_routes;
 
 pub use backends::*;
 pub use layers::{Layers, Sources};
 pub use load::{Inspection, Loaded, admin_access, inspect, load};
 pub use model::*;
-pub use roles::Role;
-pub use sns::*;
-pub use telemetry::{Metrics, Traces};

@@ -1,18 +1,24 @@
 //! The configuration once it is loaded: defaults applied, secrets read, paths resolved.
 
-use super::{Backend, DeclaredTopic, Encryption, Metrics, Role, Sns, Traces};
-use ipnet::IpNet;
 pub use qferry_contract::Secret;
+
+use super::backends::Backend;
+use ipnet::IpNet;
+use qferry_access::Network;
+use qferry_access::{Access, Credential, Role};
+use qferry_api::metrics::{MetricsSettings, TraceSettings};
+use qferry_delivery::Destinations;
+use qferry_engine::keys::Encryption;
+use qferry_engine::routes::{LOCAL_BACKEND, Route, Router, leads_to};
 use qferry_profiles::card::ReceiptScope;
-use qferry_profiles::{BackendKind, Library, Tolerance};
+use qferry_profiles::{BackendKind, Library};
+use qferry_replica::declared::{DeclaredQueue, DeclaredTopic};
+use qferry_rules::names::Account;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-
-/// The backend that always exists: SQLite in the data folder.
-pub const LOCAL_BACKEND: &str = "local";
 
 /// A qferry gateway's configuration.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -62,9 +68,9 @@ pub struct Config {
     /// Serves `listen` over TLS.
     pub tls: Option<Tls>,
     pub limits: Limits,
-    pub metrics: Metrics,
+    pub metrics: MetricsSettings,
     /// Sends a span for each sampled request to an OpenTelemetry collector.
-    pub traces: Option<Traces>,
+    pub traces: Option<TraceSettings>,
     /// A PostgreSQL control store, which replicas share. Default: SQLite in `data_dir`.
     pub control: Option<Control>,
     /// Access keys. With at least one, every request must be signed.
@@ -77,7 +83,7 @@ pub struct Config {
     pub routes: Vec<Route>,
     /// Queues that are created at start if they are missing.
     pub queues: Vec<DeclaredQueue>,
-    pub sns: Sns,
+    pub sns: qferry_delivery::Settings,
     /// Topics that are created at start if they are missing.
     pub topics: Vec<DeclaredTopic>,
     /// With this, every queue is encrypted unless it sets `SqsManagedSseEnabled` to false.
@@ -105,7 +111,7 @@ impl Default for Config {
             worker_threads: None,
             tls: None,
             limits: Limits::default(),
-            metrics: Metrics::default(),
+            metrics: MetricsSettings::default(),
             traces: None,
             control: None,
             credentials: Vec::new(),
@@ -113,7 +119,7 @@ impl Default for Config {
             backends: BTreeMap::new(),
             routes: Vec::new(),
             queues: Vec::new(),
-            sns: Sns::default(),
+            sns: Default::default(),
             topics: Vec::new(),
             encryption: None,
         }
@@ -138,8 +144,32 @@ impl Config {
 
     /// Whether new queues can be placed on this backend.
     pub fn routes_to(&self, backend: &str) -> bool {
-        let by_default = self.routes.is_empty() && backend == LOCAL_BACKEND;
-        by_default || self.routes.iter().any(|route| route.backend == backend)
+        leads_to(&self.routes, backend)
+    }
+
+    pub fn router(&self, library: &Library) -> Router {
+        let backends = self.all_backends().into_iter().map(|(name, it)| (name, it.into_settings()));
+        Router {
+            routes: self.routes.clone(),
+            backends: backends.collect(),
+            library: library.clone(),
+            missing_adapter: |kind| {
+                (!Backend::BUILT.contains(&kind)).then(|| Backend::not_built(kind))
+            },
+        }
+    }
+
+    pub fn account(&self) -> Account {
+        let (id, aliases) = (self.account_id.clone(), self.account_aliases.clone());
+        Account { id, aliases, region: self.region.clone() }
+    }
+
+    pub fn access(&self) -> Access {
+        Access::new(self.account(), &self.credentials, &self.roles)
+    }
+
+    pub fn destinations(&self) -> Destinations {
+        Destinations::new(&self.sns, &self.account(), self.listen.ip().to_canonical().is_loopback())
     }
 
     /// The kind of a backend, `local` included.
@@ -235,78 +265,3 @@ pub struct Control {
 fn default_control_schema() -> String {
     "qferry_control".into()
 }
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Credential {
-    /// The key's id, as clients send it.
-    #[schemars(length(min = 1))]
-    pub access_key_id: String,
-    /// The secret that clients sign with.
-    pub secret_access_key: Secret,
-    /// The ARN that policies know this key by. Default: `arn:aws:iam::<account>:user/<key id>`.
-    pub principal: Option<String>,
-    /// What the key may do, beside what queue policies grant it. Default: everything.
-    pub allow: Option<Vec<AllowRule>>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AllowRule {
-    /// Patterns such as `sqs:SendMessage` or `sns:*`.
-    pub actions: Vec<String>,
-    /// Patterns of queue and topic names. One with a colon is a pattern of ARNs.
-    pub resources: Vec<String>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Route {
-    /// A pattern of queue names: `*` stands for any text, `?` for one character.
-    #[serde(rename = "match")]
-    #[schemars(length(min = 1))]
-    pub pattern: String,
-    /// The name of a backend, or `local`.
-    pub backend: String,
-    /// Default: the backend kind's own, by queue type.
-    pub profile: Option<String>,
-    /// Departures from SQS that these queues accept.
-    #[serde(default)]
-    pub tolerate: Vec<Tolerance>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct DeclaredQueue {
-    /// A name that ends in `.fifo` makes a FIFO queue.
-    pub name: String,
-    /// SQS queue attributes. A table, such as a `RedrivePolicy`, stands for its JSON.
-    #[serde(default)]
-    attributes: BTreeMap<String, serde_json::Value>,
-    /// The tags that the queue is created with.
-    #[serde(default)]
-    pub tags: BTreeMap<String, String>,
-}
-
-impl DeclaredQueue {
-    /// The attributes as `CreateQueue` takes them. The name's suffix implies `FifoQueue`.
-    pub fn attributes(&self) -> BTreeMap<String, String> {
-        attribute_texts(self.name.ends_with(".fifo").then_some("FifoQueue"), &self.attributes)
-    }
-}
-
-/// Attributes as the API takes them. `implied` is one that is true unless it is written.
-pub(super) fn attribute_texts(
-    implied: Option<&str>,
-    written: &BTreeMap<String, serde_json::Value>,
-) -> BTreeMap<String, String> {
-    let written = written.iter().map(|(name, value)| {
-        (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-    });
-    implied.map(|name| (name.into(), "true".into())).into_iter().chain(written).collect()
-}
-
-/// An address, or a range such as `10.0.0.0/8`.
-#[derive(JsonSchema)]
-#[schemars(extend("format" = "network", "examples" = ["10.0.0.0/8"]))]
-pub struct Network(pub String);

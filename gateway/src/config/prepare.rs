@@ -1,9 +1,11 @@
 //! Turns what was written into what the model holds. The schema says which step a key needs, so a
 //! new secret or path needs no code here.
 
+use super::backends::Backend;
+use super::layers::Layers;
 use super::schema::secrets_of;
-use super::{Backend, Layers, Secret};
 use ipnet::IpNet;
+use qferry_contract::Secret;
 use qferry_profiles::BackendKind;
 use qferry_profiles::input::{Fault, Key, parse_value, read_text, schema};
 use serde::Deserialize;

@@ -1,6 +1,6 @@
 //! The configuration's JSON Schema: the model's, with a `_file` twin beside each secret.
 
-use super::Config;
+use super::model::Config;
 use qferry_profiles::input::schema;
 use serde_json::{Value, json};
 

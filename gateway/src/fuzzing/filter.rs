@@ -1,7 +1,7 @@
 //! The input is a filter policy, a line feed, and a message's body.
 
-use crate::sns::filter::{Filter, attributes_as_json, body_as_json};
 use qferry_contract::envelope::Attribute;
+use qferry_rules::sns::filter::{Filter, attributes_as_json, body_as_json};
 use serde_json::json;
 
 pub fn check(input: &[u8]) {

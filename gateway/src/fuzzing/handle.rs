@@ -1,10 +1,10 @@
 //! The input is tried as a receipt handle and a session token, and then as what a handle signs,
 //! since no fuzzer gets past the signature by itself.
 
-use crate::access::Sessions;
-use crate::sqs::handle::Handles;
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use qferry_access::Sessions;
+use qferry_sqs::handle::Handles;
 use std::sync::LazyLock;
 
 const KEY: &[u8] = b"key";

@@ -1,21 +1,22 @@
 //! The input is a policy. However it reads, one more statement that denies everything must win.
 
-use crate::access::{Access, Caller, Origin, Policy, Target};
 use crate::config::Config;
-use crate::sqs::names::Account;
+use qferry_access::Access;
+use qferry_rules::caller::{Caller, Origin};
+use qferry_rules::policy::{Policy, Target};
 use serde_json::{Value, json};
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
 static ACCESS: LazyLock<Access> = LazyLock::new(|| {
     let keys = "credentials = [{ access_key_id = 'key', secret_access_key = 's', allow = [] }]";
-    Access::new(&toml::from_str::<Config>(keys).unwrap_or_default())
+    toml::from_str::<Config>(keys).unwrap_or_default().access()
 });
 
 pub fn check(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
     let Ok(policy) = Policy::parse(text).or_else(|_| Policy::parse_for_topic(text)) else { return };
-    policy.flaws(Target::queue(&Account::of(&Config::default()), "q"));
+    policy.flaws(Target::queue(&Config::default().account(), "q"));
     let origin = Origin { address: Ipv4Addr::new(192, 0, 2, 7).into(), secure: true };
     let callers = [
         ACCESS.caller(ACCESS.credential("key"), origin),

@@ -1,17 +1,17 @@
 //! The input is a form body. Whatever it holds, the answer must be XML that a client can read.
 
-use crate::sqs::batch::BatchRequest;
-use crate::sqs::content::{self, AttributeValue};
-use crate::sqs::error::Result;
-use crate::sqs::params::Map;
-use crate::sqs::queues::CreateQueue;
-use crate::sqs::receive::ReceiveMessage;
-use crate::sqs::send::Send;
-use crate::wire::encode::Encoder;
-use crate::wire::flatten::{self, Node};
-use crate::wire::request::Input;
-use crate::wire::{form, sns};
 use futures::executor::block_on;
+use qferry_api::wire::encode::Encoder;
+use qferry_api::wire::flatten::{self, Node};
+use qferry_api::wire::request::Input;
+use qferry_api::wire::{form, sns};
+use qferry_rules::batch::BatchRequest;
+use qferry_rules::content::{self, AttributeValue};
+use qferry_rules::error::Result;
+use qferry_rules::params::Map;
+use qferry_sqs::queues::CreateQueue;
+use qferry_sqs::receive::ReceiveMessage;
+use qferry_sqs::send::Send;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]

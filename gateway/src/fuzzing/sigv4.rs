@@ -2,13 +2,14 @@
 //!
 //! As it stands it must be refused. Once AWS's own library has signed it, it must be accepted.
 
-use crate::access::{Access, Origin, Sessions};
 use crate::config::Config;
-use crate::sqs::error::{Code, Result};
-use crate::wire::sigv4::Verifier;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use http::Request;
+use qferry_access::{Access, Sessions};
+use qferry_api::wire::sigv4::Verifier;
+use qferry_rules::caller::Origin;
+use qferry_rules::error::{Code, Result};
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 use std::time::{Duration, UNIX_EPOCH};
@@ -19,7 +20,7 @@ const NOW_SECONDS: u32 = 1_767_225_600;
 static GATEWAY: LazyLock<(Access, Verifier)> = LazyLock::new(|| {
     let keys = "credentials = [{ access_key_id = 'key', secret_access_key = 'secret' }]";
     let config: Config = toml::from_str(keys).unwrap_or_default();
-    (Access::new(&config), Verifier::new(Sessions::new(b"store")))
+    (config.access(), Verifier::new(Sessions::new(b"store")))
 });
 
 pub fn check(input: &[u8]) {

@@ -1,9 +1,6 @@
 //! Accepting connections, within limits on their number and on slow clients.
 
-use super::routes::is_health_check;
-use crate::access::Origin;
 use crate::config::Limits;
-use crate::wire::{Front, Peer};
 use anyhow::Context;
 use axum::Router;
 use axum::body::Body;
@@ -14,6 +11,9 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use prometheus_client::metrics::gauge::Gauge;
+use qferry_api::routes::is_health_check;
+use qferry_api::wire::{Peer, RequestHandler};
+use qferry_rules::caller::Origin;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +26,7 @@ use tokio_util::task::TaskTracker;
 
 /// Connections beyond the limit that are kept long enough to be told to retry.
 const MAX_SURPLUS: i64 = 256;
-const SURPLUS_PATIENCE: Duration = Duration::from_secs(2);
+const SURPLUS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Bounds a request's head, and each connection's read buffer.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -36,7 +36,7 @@ pub struct Listener {
     pub address: SocketAddr,
     pub tls: Option<TlsAcceptor>,
     /// Takes what is not a health check. It is kept out of the router, which costs each call time.
-    pub front: Option<Arc<Front>>,
+    pub handler: Option<Arc<RequestHandler>>,
     pub open: Gauge,
     pub max_connections: u32,
     client_timeout: Duration,
@@ -56,7 +56,7 @@ impl Listener {
             address: socket.local_addr()?,
             socket,
             tls: None,
-            front: None,
+            handler: None,
             open: Gauge::default(),
             max_connections: 64,
             client_timeout: Duration::from_secs(limits.client_timeout_seconds.into()),
@@ -94,19 +94,19 @@ impl Listener {
         let connection = Connection {
             peer: Peer { origin, local: stream.local_addr().unwrap_or(self.address), surplus },
             router: router.clone(),
-            front: self.front.clone(),
-            head_timeout: if surplus { SURPLUS_PATIENCE } else { self.idle_timeout },
+            handler: self.handler.clone(),
+            head_timeout: if surplus { SURPLUS_TIMEOUT } else { self.idle_timeout },
             stopping: stopping.clone(),
             _counted: Counted::new(&self.open),
         };
         // A client that stops reading is cut off, so that its answer can be freed.
-        let (mut stream, patience) = (TimeoutWriter::new(stream), self.client_timeout);
-        stream.set_timeout(Some(patience));
+        let (mut stream, time_limit) = (TimeoutWriter::new(stream), self.client_timeout);
+        stream.set_timeout(Some(time_limit));
         let stream = Box::pin(stream);
         match self.tls.clone() {
             None => tasks.spawn(connection.serve(stream)),
             Some(tls) => tasks.spawn(async move {
-                if let Ok(Ok(stream)) = tokio::time::timeout(patience, tls.accept(stream)).await {
+                if let Ok(Ok(stream)) = tokio::time::timeout(time_limit, tls.accept(stream)).await {
                     connection.serve(stream).await;
                 }
             }),
@@ -117,7 +117,7 @@ impl Listener {
 struct Connection {
     peer: Peer,
     router: Router,
-    front: Option<Arc<Front>>,
+    handler: Option<Arc<RequestHandler>>,
     head_timeout: Duration,
     stopping: CancellationToken,
     _counted: Counted,
@@ -126,10 +126,10 @@ struct Connection {
 impl Connection {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let (peer, router) = (self.peer, TowerToHyperService::new(self.router));
-        let front = self.front;
-        let service = service_fn(move |request: http::Request<_>| match front.clone() {
-            Some(front) if !is_health_check(&request) => Either::Left(
-                async move { Ok(front.answer(peer, request.map(Body::new)).await) }.boxed(),
+        let handler = self.handler;
+        let service = service_fn(move |request: http::Request<_>| match handler.clone() {
+            Some(handler) if !is_health_check(&request) => Either::Left(
+                async move { Ok(handler.answer(peer, request.map(Body::new)).await) }.boxed(),
             ),
             _ => Either::Right(Box::pin(router.call(request))),
         });

@@ -1,28 +1,28 @@
 //! The running gateway: start-up, listeners, background work and shutdown.
 
-mod background;
-mod declared;
 mod listener;
 pub mod logging;
 pub mod panics;
-mod routes;
-mod secrets;
+
 pub mod threads;
 mod tls;
 
-use crate::backends::Backends;
-use crate::catalog::{Catalog, Passive, Store, check_nothing_is_left_behind};
-use crate::config::Loaded;
-use crate::metrics::Metrics;
-use crate::metrics::traces::Traces;
-use crate::sns::Sns;
-use crate::sqs::Service;
-use crate::wire::Front;
+use crate::config::{Config, Loaded};
+use crate::control;
 use anyhow::Context;
 use listener::Listener;
+use qferry_api::admin::AdminSettings;
+use qferry_api::metrics::traces::Traces;
+use qferry_api::metrics::{Metrics, rates};
+use qferry_api::routes;
+use qferry_api::wire::{HandlerSettings, RequestHandler};
+use qferry_contract::Clock;
 use qferry_contract::clock::SystemClock;
-use qferry_contract::{Clock, ErrorKind, Host};
+use qferry_profiles::Library;
+use qferry_replica::declared::Declared;
+use qferry_replica::{Replica, StoreSettings, Stores};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
@@ -41,50 +41,52 @@ pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::R
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
-    let (config, clock): (_, Arc<dyn Clock>) = (Arc::new(config), Arc::new(SystemClock));
     let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
     let traces = config.traces.as_ref().map(Traces::start).transpose()?;
-    check_nothing_is_left_behind(&config).await?;
-    let store = Arc::new(Store::open(&config, Arc::clone(&clock)).await?);
-    let passive = Passive::read(&store, passive).await?;
-    let secrets::Secrets { keyring: keys, signing_key } =
-        secrets::open(&config, &store, Arc::clone(&clock)).await?;
-    let lent = Host::detached(store.id, Arc::clone(&clock));
-    let lent = Host { key_values: Arc::clone(&store) as _, keys: Arc::clone(&keys) as _, ..lent };
-    let backends = Backends::new(&config, &lent);
-    check_backends(&backends).await?;
-    let catalog = Catalog::start(store, backends, Arc::clone(&config), library, passive);
+    let stores = open_stores(&config, &library, passive).await?;
+
     let peers = config.peer_listen().map(|address| Listener::bind(address, &config.limits));
     let peers = peers.transpose().context("peer_listen")?;
-    let peer_address = peers.as_ref().map(|peers| peers.address);
     let mut public = Listener::bind(config.listen, &config.limits).context("listen")?;
-    let scheme = if tls.is_some() { "https" } else { "http" };
-    let sns =
-        Sns::new(&config, &catalog, format!("{scheme}://{}", public.address), Arc::clone(&clock));
-    let service =
-        Arc::new(Service::new(Arc::clone(&config), catalog, keys, &signing_key, sns, peer_address));
-    let undeclared = service.catalog.passive.is_on() || declared::create_missing(&service).await?;
-    service.finish_declaring_topics().await;
-
-    let metrics = Arc::new(Metrics::new(log.dropped_lines.clone()));
-    (public.tls, public.open) = (tls, metrics.connections.clone());
-    public.max_connections = fit_file_limit(config.limits.max_connections);
     let admin = Listener::bind(config.admin_listen(), &config.limits).context("admin_listen")?;
     let (address, admin_address) = (public.address, admin.address);
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let settings = replica_settings(
+        &config,
+        format!("{scheme}://{address}"),
+        peers.as_ref().map(|it| it.address),
+    );
+    let replica = Arc::new(Replica::start(stores, settings).await?);
 
-    let front =
-        Front::new(Arc::clone(&service), Arc::clone(&metrics), &signing_key, traces.clone(), clock);
-    public.front = Some(Arc::new(front));
-    let tasks = TaskTracker::new();
-    let stopping = &service.stopping;
-    tasks.spawn(public.serve(routes::health(&service), tasks.clone(), stopping.clone()));
-    tasks.spawn(admin.serve(routes::admin(&service, &metrics), tasks.clone(), stopping.clone()));
+    let metrics = Arc::new(Metrics::new(
+        replica.catalog.clone(),
+        replica.topics.clone(),
+        config.metrics.clone(),
+        log.dropped_lines.clone(),
+    ));
+    (public.tls, public.open) = (tls, metrics.connections.clone());
+    public.max_connections = fit_file_limit(config.limits.max_connections);
+    let handler = RequestHandler::new(
+        replica.clone(),
+        handler_settings(&config),
+        metrics.clone(),
+        traces.clone(),
+    );
+    public.handler = Some(handler.into());
+    let guard = AdminSettings { token: config.admin_token, hosts: config.admin_hosts };
+
+    let (tasks, stopping) = (TaskTracker::new(), &replica.stopping);
+    tasks.spawn(public.serve(routes::health(&replica), tasks.clone(), stopping.clone()));
+    tasks.spawn(admin.serve(
+        routes::admin(&replica, &metrics, guard),
+        tasks.clone(),
+        stopping.clone(),
+    ));
     if let Some(mut peers) = peers {
         peers.max_connections = config.limits.max_connections;
-        tasks.spawn(peers.serve(routes::peers(&service), tasks.clone(), stopping.clone()));
+        tasks.spawn(peers.serve(routes::peers(&replica), tasks.clone(), stopping.clone()));
     }
-    background::start(&service, undeclared);
-    tokio::spawn(crate::metrics::rates::keep_recording(metrics, Arc::clone(&service)));
+    tokio::spawn(rates::keep_recording(metrics, stopping.clone()));
     tracing::info!(%address, admin = %admin_address, version = env!("CARGO_PKG_VERSION"), "serving");
     announce(&format!(
         "listening on {scheme}://{address}\nmetrics on http://{admin_address}/metrics\n\
@@ -104,32 +106,54 @@ pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::R
     if tokio::time::timeout(DRAIN, tasks.wait()).await.is_err() {
         tracing::warn!(connections = tasks.len(), "stopping without waiting for slow clients");
     }
-    crate::relocation::Movers::stop(&service).await;
-    crate::usage::share_some(&service).await;
-    background::share_estimates(&service).await;
-    service.catalog.close().await;
+    replica.close().await;
     if let Some(traces) = traces {
         traces.flush().await;
     }
     Ok(())
 }
 
+async fn open_stores(config: &Config, library: &Library, passive: bool) -> anyhow::Result<Stores> {
+    let clock: Arc<dyn Clock> = Arc::new(SystemClock);
+    let settings = StoreSettings {
+        account: config.account(),
+        router: config.router(library).into(),
+        encryption: config.encryption.clone(),
+        cooldowns: config.cooldowns,
+        max_buffered_bytes: config.limits.max_buffered_bytes as usize,
+        passive,
+    };
+    Stores::open(control::open(config, Arc::clone(&clock)).await?, settings, clock).await
+}
+
+fn replica_settings(
+    config: &Config,
+    own_url: String,
+    peer_address: Option<SocketAddr>,
+) -> qferry_replica::Settings {
+    qferry_replica::Settings {
+        access: config.access(),
+        destinations: config.destinations(),
+        topic_backend: config.sns.backend.clone(),
+        declared: Declared { queues: config.queues.clone(), topics: config.topics.clone() },
+        public_url: config.public_url.clone(),
+        own_url,
+        peer_address,
+    }
+}
+
+fn handler_settings(config: &Config) -> HandlerSettings {
+    HandlerSettings {
+        public_url: config.public_url.clone(),
+        trusted_proxies: config.trusted_proxies.clone(),
+        client_timeout: Duration::from_secs(config.limits.client_timeout_seconds.into()),
+    }
+}
+
 /// Nobody may be reading stdout, and that is no reason to stop.
 fn announce(lines: &str) {
     use std::io::Write;
     let _ = writeln!(std::io::stdout(), "{lines}");
-}
-
-/// A backend that is not ours stops the start. One that is out of reach fails only its own queues.
-async fn check_backends(backends: &Backends) -> anyhow::Result<()> {
-    let in_use = backends.iter().filter(|link| link.is_in_use());
-    let checks = in_use.map(|link| async move { (link, link.call(false, |to| to.ping()).await) });
-    for (link, answer) in futures::future::join_all(checks).await {
-        if let Some(error) = answer.err().filter(|error| error.kind == ErrorKind::Unusable) {
-            anyhow::bail!("backend {}: {error}", link.name);
-        }
-    }
-    Ok(())
 }
 
 /// Raises the limit on open files, which is often 1,024, and returns how many clients fit.

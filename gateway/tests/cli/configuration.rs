@@ -1,8 +1,7 @@
 //! The configuration's layers, secrets and defaults.
 
 use crate::sandbox::{Sandbox, assert_mentions};
-use qferry::config::{self, Backend, Config, Sources, routes};
-use qferry_profiles::QueueType;
+use qferry::config::{self, Backend, Config, Sources};
 use std::path::Path;
 
 const FILE: &str = "etc/q.toml";
@@ -31,7 +30,7 @@ fn with_nothing_set_it_stays_on_loopback_and_uses_sqlite() {
     assert_eq!(config.listen.to_string(), "127.0.0.1:9324");
     assert_eq!(config.admin_listen().to_string(), "127.0.0.1:9325");
     assert_eq!(config.data_dir(), Path::new("qferry-data"));
-    let choice = routes::choose(config, &loaded.library, "a.fifo", QueueType::Fifo).unwrap();
+    let choice = config.router(&loaded.library).choose("a.fifo").unwrap();
     assert_eq!((&*choice.backend, &*choice.card.name), ("local", "sqlite-fifo"));
 }
 

@@ -1,6 +1,7 @@
 //! The command line and the configuration, as a user meets them.
 #![cfg(test)]
 
+mod capabilities;
 mod completions;
 mod configuration;
 mod cost;

@@ -64,12 +64,7 @@ impl<R> Batcher<R> {
         let waiting = || self.waiting.lock().as_ref().map_or(0, VecDeque::len);
         let mut calls = FuturesUnordered::new();
         loop {
-            let in_progress = calls.len();
-            tokio::select! {
-                biased;
-                Some(()) = calls.next() => continue,
-                () = pacing.gather(&self.wake, in_progress, waiting) => {}
-            }
+            pacing.until_next_call(&mut calls, &self.wake, waiting).await;
             match self.next_batch(&take_batch, calls.is_empty()) {
                 Some(batch) => calls.push(call(batch)),
                 None if calls.is_empty() => return,

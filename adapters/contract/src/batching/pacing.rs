@@ -1,6 +1,8 @@
 //! When the next call of a batcher starts.
 
 use super::wait::BatchWait;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use qferry_profiles::Batching;
 use std::time::Duration;
 use tokio::sync::Notify;
@@ -30,17 +32,29 @@ impl Pacing {
     }
 
     /// Whether the batcher's task must hear that the number of waiting requests has risen to this.
-    pub(super) fn should_wake(&self, waiting: usize) -> bool {
+    pub fn should_wake(&self, waiting: usize) -> bool {
         waiting == 1 || waiting == self.limits.enough_requests as usize
     }
 
-    /// Returns when another call may start beside those `in_progress`, which may be never.
-    pub(super) async fn gather(
+    /// Drives the `calls` that are in progress, until it is time to look for the next one.
+    pub async fn until_next_call(
         &self,
+        calls: &mut FuturesUnordered<impl Future<Output = ()>>,
         wake: &Notify,
-        in_progress: usize,
         waiting: impl Fn() -> usize,
     ) {
+        loop {
+            let in_progress = calls.len();
+            tokio::select! {
+                biased;
+                Some(()) = calls.next() => {}
+                () = self.gather(wake, in_progress, &waiting) => return,
+            }
+        }
+    }
+
+    /// Returns when another call may start beside those `in_progress`, which may be never.
+    async fn gather(&self, wake: &Notify, in_progress: usize, waiting: impl Fn() -> usize) {
         let Batching { calls, calls_when_slow, .. } = self.limits;
         if in_progress >= calls_when_slow as usize {
             return std::future::pending().await;

@@ -8,7 +8,7 @@ use super::{LEASE, Lease};
 use crate::{Error, ErrorKind, Result, tasks};
 use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
@@ -33,7 +33,10 @@ pub trait Source: Send + Sync + 'static {
     }
 
     /// The records whose version is not the one given for their name. A missing one is empty.
-    async fn differing(&self, versions: &HashMap<&str, String>) -> Result<HashMap<String, String>>;
+    async fn differing(
+        &self,
+        versions: &BTreeMap<&str, String>,
+    ) -> Result<BTreeMap<String, String>>;
 
     fn version(entry: &Self::Entry) -> String;
 
@@ -201,8 +204,8 @@ impl<S: Source> LeasedCache<S> {
     }
 
     /// Brings these entries up to date, and returns why some could not be built.
-    async fn read(&self, names: &[String]) -> Result<HashMap<String, Error>> {
-        let mut unusable = HashMap::new();
+    async fn read(&self, names: &[String]) -> Result<BTreeMap<String, Error>> {
+        let mut unusable = BTreeMap::new();
         for names in names.chunks(NAMES_PER_QUERY) {
             let writes = self.entries.read().writes;
             let version = |name| self.known(name).map(|it| S::version(&it)).unwrap_or_default();
@@ -246,7 +249,7 @@ mod tests {
     /// Records that are their own versions.
     #[derive(Default)]
     struct Table {
-        records: Mutex<HashMap<String, String>>,
+        records: Mutex<BTreeMap<String, String>>,
         changes: Mutex<i64>,
         queries: Mutex<usize>,
     }
@@ -268,8 +271,8 @@ mod tests {
 
         async fn differing(
             &self,
-            known: &HashMap<&str, String>,
-        ) -> Result<HashMap<String, String>> {
+            known: &BTreeMap<&str, String>,
+        ) -> Result<BTreeMap<String, String>> {
             *self.queries.lock() += 1;
             let now = |name: &str| self.records.lock().get(name).cloned().unwrap_or_default();
             let changed = known.iter().filter(|(name, version)| now(name) != **version);

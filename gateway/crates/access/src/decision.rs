@@ -1,0 +1,149 @@
+//! Whether a call is allowed. This follows the IAM User Guide's "Policy evaluation logic", with a
+//! key's rules in the place of its identity policy.
+
+#[cfg(test)]
+mod tests;
+
+use crate::identities::Access;
+use qferry_rules::caller::Caller;
+use qferry_rules::error::{ApiError, Code, Result};
+use qferry_rules::policy::actions::{self, in_full};
+use qferry_rules::policy::{Effect, Policy, Request, Target};
+use wildmatch::WildMatch;
+
+/// What counts as an Allow in the policy, beside its own statements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grant {
+    None,
+    /// The operator declared this delivery, or the caller's account made this subscription.
+    Implied,
+}
+
+/// Terraform tells a denial from other errors by these words.
+fn denial(caller: &Caller, action: &str, resource: &str, why: &str) -> ApiError {
+    let principal = &caller.principal;
+    Code::AccessDenied
+        .because(format!("{principal} is not authorized to perform {action} on {resource}: {why}."))
+}
+
+impl Access {
+    fn exempts(&self, caller: &Caller) -> bool {
+        self.is_open() || caller.is_operator
+    }
+
+    /// An action of SNS starts with `sns:`, and one of SQS is its bare name.
+    pub fn authorize(
+        &self,
+        caller: &Caller,
+        action: &str,
+        name: &str,
+        policy: Option<&Policy>,
+    ) -> Result<()> {
+        if self.exempts(caller) {
+            return Ok(());
+        }
+        let action = &in_full(action);
+        let service = action.split(':').next().unwrap_or_default();
+        let target = Target { account: &self.account, service, name };
+        self.decide(&Request { caller, action, target, subscriber: None }, policy, Grant::None)
+    }
+
+    /// A denial settles it. Otherwise the gateway's own account needs the word of its rules or of
+    /// the policy, and another account needs both.
+    pub fn decide(&self, request: &Request, policy: Option<&Policy>, grant: Grant) -> Result<()> {
+        let Request { caller, action, target, .. } = request;
+        if self.exempts(caller) {
+            return Ok(());
+        }
+        let effect = policy.and_then(|policy| policy.effect_on(request));
+        let is_granted = effect == Some(Effect::Allow) || grant == Grant::Implied;
+        let rules_allow = || self.rules_allow(caller, action, |it| target.is_in_rule(it));
+        let why = match caller.is_stranger_to(&self.account) {
+            _ if effect == Some(Effect::Deny) => "its policy denies it",
+            true if actions::is_owners_only(action) => "only the account that owns it may",
+            true if !is_granted => "another account needs its policy to allow it",
+            true if !rules_allow() => "another account also needs the key's rules to allow it",
+            false if !is_granted && !rules_allow() => {
+                "neither the key's rules nor its policy allow it"
+            }
+            _ => return Ok(()),
+        };
+        Err(denial(caller, action, target.name, why))
+    }
+
+    /// Whoever names a dead-letter queue can put messages there. So they must be allowed to send
+    /// to it, or be able to give themselves that permission.
+    pub fn authorize_dead_letters(
+        &self,
+        caller: &Caller,
+        queue: &str,
+        policy: Option<&Policy>,
+    ) -> Result<()> {
+        let target = Target::queue(&self.account, queue);
+        let send = Request { caller, action: "sqs:SendMessage", target, subscriber: None };
+        let administers = self.authorize(caller, "SetQueueAttributes", queue, policy).is_ok();
+        let grant = if administers { Grant::Implied } else { Grant::None };
+        self.decide(&send, policy, grant)
+            .map_err(|why| why.code.because(format!("RedrivePolicy: {why}")))
+    }
+
+    /// A subscription that the operator declared needs no grant in the queue's policy.
+    pub fn authorize_delivery(
+        &self,
+        topic: &str,
+        queue: &str,
+        policy: Option<&Policy>,
+        is_declared: bool,
+    ) -> Result<()> {
+        let (caller, target) = (&Caller::sns(topic), Target::queue(&self.account, queue));
+        let send = Request { caller, action: "sqs:SendMessage", target, subscriber: None };
+        self.decide(&send, policy, if is_declared { Grant::Implied } else { Grant::None })
+    }
+
+    /// For a function or a stream that the gateway will call with its own AWS key. No policy here
+    /// speaks for it, so the caller's rules must.
+    pub fn authorize_outside(&self, caller: &Caller, action: &str, arn: &str) -> Result<()> {
+        let covers = |it: &str| it == "*" || (it.contains(':') && WildMatch::new(it).matches(arn));
+        let why = match caller.is_stranger_to(&self.account) {
+            _ if self.exempts(caller) => return Ok(()),
+            true => "the gateway's own key does not act for another account",
+            false if self.rules_allow(caller, action, covers) => return Ok(()),
+            false => {
+                "the gateway would call it with its own key, and the caller's rules do not allow that"
+            }
+        };
+        Err(denial(caller, action, arn, why))
+    }
+
+    /// The queues or topics that a list may show this caller. Fails if there can be none.
+    pub fn listable<'a>(
+        &'a self,
+        caller: &'a Caller,
+        action: &'a str,
+    ) -> Result<impl Fn(&str) -> bool + 'a> {
+        let why = match caller.is_stranger_to(&self.account) {
+            false
+                if self.exempts(caller) || self.rules_allow(caller, &in_full(action), |_| true) =>
+            {
+                return Ok(move |name: &str| self.authorize(caller, action, name, None).is_ok());
+            }
+            false => "the key's rules do not allow it",
+            true => "only that account may",
+        };
+        Err(denial(caller, &in_full(action), &format!("account {}", self.account.id), why))
+    }
+
+    fn rules_allow(&self, caller: &Caller, action: &str, covers: impl Fn(&str) -> bool) -> bool {
+        let allow = match (&caller.role, &caller.key_id) {
+            (Some(name), _) => self.roles.get(name).map(|role| &role.allow),
+            (None, id) => id.as_deref().and_then(|id| self.credential(id)).map(|key| &key.allow),
+        };
+        let Some(allow) = allow else { return false };
+        allow.as_ref().is_none_or(|rules| {
+            rules.iter().any(|rule| {
+                rule.actions.iter().any(|pattern| actions::matches(pattern, action))
+                    && rule.resources.iter().any(|pattern| covers(pattern))
+            })
+        })
+    }
+}

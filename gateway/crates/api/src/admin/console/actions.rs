@@ -1,0 +1,101 @@
+//! What an operator can do to a queue. Each is SQS's own action, under SQS's own rules.
+
+use super::{Console, bad_request};
+use crate::admin::{Answer, Failure, Json, read};
+use axum::extract::{Path, State};
+use bytes::Bytes;
+use qferry_rules::params::Done;
+use qferry_sqs::send;
+use qferry_sqs::{Call, redrive_tasks, settings};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+impl Console {
+    /// The call, once its queue is known to exist.
+    async fn call(&self, action: &'static str, name: &str) -> Result<Call<'_>, Failure> {
+        self.queue(name).await?;
+        tracing::info!(action, queue = name, "the console is used to act on a queue");
+        Ok(Call::by_operator(&self.replica.sqs, action))
+    }
+}
+
+fn request<T: DeserializeOwned>(parameters: Value) -> Result<T, Failure> {
+    serde_json::from_value(parameters).map_err(|error| bad_request(error.to_string()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewMessage {
+    body: String,
+    group: Option<String>,
+    dedup_id: Option<String>,
+}
+
+pub async fn send(
+    State(console): State<Console>,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Answer<send::Sent> {
+    let NewMessage { body, group, dedup_id } = read(&body)?;
+    let message = request(json!({
+        "QueueUrl": name, "MessageBody": body,
+        "MessageGroupId": group, "MessageDeduplicationId": dedup_id,
+    }))?;
+    Ok(Json(send::send_message(&console.call("SendMessage", &name).await?, message).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Purge {
+    confirm: String,
+}
+
+pub async fn purge(
+    State(console): State<Console>,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Answer<Done> {
+    if read::<Purge>(&body)?.confirm != name {
+        return Err(bad_request("confirm must be the queue's name."));
+    }
+    let call = console.call("PurgeQueue", &name).await?;
+    Ok(Json(settings::purge_queue(&call, request(json!({ "QueueUrl": name }))?).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Redrive {
+    /// Default: where each message came from.
+    destination: Option<String>,
+    per_second: Option<u32>,
+}
+
+pub async fn redrive(
+    State(console): State<Console>,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Answer<redrive_tasks::Started> {
+    let (Redrive { destination, per_second }, account) =
+        (read(&body)?, &console.replica.catalog.account);
+    let task = request(json!({
+        "SourceArn": account.arn(&name),
+        "DestinationArn": destination.map(|name| account.arn(&name)),
+        "MaxNumberOfMessagesPerSecond": per_second,
+    }))?;
+    let call = console.call("StartMessageMoveTask", &name).await?;
+    Ok(Json(redrive_tasks::start_message_move_task(&call, task).await?))
+}
+
+pub async fn cancel_redrive(
+    State(console): State<Console>,
+    Path(name): Path<String>,
+) -> Answer<redrive_tasks::Cancelled> {
+    let call = console.call("CancelMessageMoveTask", &name).await?;
+    let source = request(json!({ "SourceArn": console.replica.catalog.account.arn(&name) }))?;
+    let listed = json!(redrive_tasks::list_message_move_tasks(&call, source).await?);
+    let handle = listed.pointer("/Results/0/TaskHandle");
+    let handle = handle.ok_or_else(|| bad_request("No redrive is running."))?;
+    let task = request(json!({ "TaskHandle": handle }))?;
+    Ok(Json(redrive_tasks::cancel_message_move_task(&call, task).await?))
+}

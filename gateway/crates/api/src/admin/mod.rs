@@ -1,0 +1,70 @@
+//! The admin listener's API, which the command line and the console use.
+
+mod activation;
+pub mod console;
+mod guard;
+mod import;
+mod moves;
+mod policies;
+
+pub use activation::Activation;
+pub use guard::AdminSettings;
+
+use axum::Router;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use qferry_replica::Replica;
+use qferry_rules::error::ApiError;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::sync::Arc;
+
+/// Puts `routes`, and the API, behind the admin token.
+pub fn guarded(replica: &Arc<Replica>, settings: &Arc<AdminSettings>, routes: Router) -> Router {
+    let api = moves::routes()
+        .merge(policies::routes())
+        .route("/api/import", axum::routing::post(import::step));
+    let check = axum::middleware::from_fn_with_state(Arc::clone(settings), guard::token);
+    api.with_state(Arc::clone(replica)).merge(routes).route_layer(check)
+}
+
+/// Keeps other sites' pages from every route.
+pub fn for_this_site_only(settings: &Arc<AdminSettings>, routes: Router) -> Router {
+    routes.layer(axum::middleware::from_fn_with_state(Arc::clone(settings), guard::site))
+}
+
+/// An answer of the API: JSON, or a line of text that says what went wrong.
+pub type Answer<T> = Result<Json<T>, Failure>;
+
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        match serde_json::to_vec(&self.0) {
+            Ok(body) => ([(CONTENT_TYPE, "application/json")], body).into_response(),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        }
+    }
+}
+
+pub struct Failure(pub StatusCode, pub String);
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
+
+impl<E: Into<ApiError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        Self(error.code.status(), error.to_string())
+    }
+}
+
+pub fn read<T: DeserializeOwned>(body: &Bytes) -> Result<T, Failure> {
+    serde_json::from_slice(body)
+        .map_err(|error| Failure(StatusCode::BAD_REQUEST, error.to_string()))
+}

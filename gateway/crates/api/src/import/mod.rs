@@ -1,0 +1,234 @@
+//! Importing an account: its queues are adopted where they are, and its topics are made again here.
+//!
+//! The work comes in small steps, each safe to repeat, and a step names those that follow from it.
+//! So an account of any size needs no long call, and no state beyond the catalog.
+
+mod origin;
+mod policies;
+mod queues;
+mod topics;
+
+use qferry_contract::{Error, ErrorKind, Inventory, Subscriber};
+use qferry_engine::backends::BackendClient;
+use qferry_engine::catalog::Catalog;
+use qferry_rules::attributes::AttributeMap;
+use qferry_rules::error::{ApiError, Code};
+use qferry_rules::tags;
+use qferry_sns::Sns;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    pub from: String,
+    #[serde(default)]
+    pub prefix: String,
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Takes a queue or a topic without the protection that cannot be enforced here.
+    #[serde(default)]
+    pub omit_unenforceable: bool,
+    #[serde(default)]
+    pub step: Step,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    #[default]
+    Start,
+    ListQueues {
+        token: Option<String>,
+    },
+    Queue {
+        name: String,
+    },
+    ListTopics {
+        token: Option<String>,
+    },
+    Topic {
+        arn: String,
+    },
+    ListSubscriptions {
+        topic: String,
+        token: Option<String>,
+    },
+    Subscription {
+        topic: String,
+        subscriber: Subscriber,
+    },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// A queue that others depend on may come up in several steps.
+    pub items: Vec<Item>,
+    /// To be taken in this order, before any that are still waiting.
+    pub next: Vec<Step>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Item {
+    pub kind: Kind,
+    pub name: String,
+    pub outcome: Outcome,
+    /// What of it was not carried, or why all of it was not.
+    pub not_carried: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Queue,
+    Topic,
+    Subscription,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// In a dry run: it would be.
+    Imported,
+    /// The gateway has it already, and it was left as it is.
+    Present,
+    Skipped,
+}
+
+/// What ends a step early.
+pub enum Stop {
+    /// This one thing cannot be carried.
+    Skip(String),
+    /// The same step may succeed later.
+    Later(String),
+    /// Nothing can be imported until the operator acts.
+    Refuse(String),
+}
+
+type Result<T> = std::result::Result<T, Stop>;
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        if error.is_retryable(true) {
+            Self::Later(error.message)
+        } else {
+            Self::Skip(error.message)
+        }
+    }
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Self {
+        if error.code == Code::Unavailable {
+            Self::Later(error.message)
+        } else {
+            Self::Skip(error.message)
+        }
+    }
+}
+
+struct Import<'a> {
+    catalog: &'a Catalog,
+    sns: &'a Sns,
+    request: &'a Request,
+    origin: Arc<BackendClient>,
+    progress: Progress,
+}
+
+pub async fn take_step(catalog: &Catalog, sns: &Sns, request: &Request) -> Result<Progress> {
+    let origin = catalog.backends.get(&request.from);
+    let origin = origin.map_err(|error| Stop::Refuse(error.message))?;
+    let mut import = Import { catalog, sns, request, origin, progress: Progress::default() };
+    match &request.step {
+        Step::Start => {
+            import.list_queues(None).await?;
+            import.progress.next.push(Step::ListTopics { token: None });
+        }
+        Step::ListQueues { token } => import.list_queues(token.as_deref()).await?,
+        Step::Queue { name } => drop(import.queue(name, &[]).await?),
+        Step::ListTopics { token } => import.list_topics(token.as_deref()).await?,
+        Step::Topic { arn } => import.topic(arn).await?,
+        Step::ListSubscriptions { topic, token } => {
+            import.list_subscriptions(topic, token.as_deref()).await?;
+        }
+        Step::Subscription { topic, subscriber } => import.subscription(topic, subscriber).await?,
+    }
+    Ok(import.progress)
+}
+
+impl Import<'_> {
+    async fn read<'a, T, F: Future<Output = qferry_contract::Result<T>>>(
+        &'a self,
+        read: impl Fn(&'a dyn Inventory) -> F,
+    ) -> qferry_contract::Result<T> {
+        let other_kind = || Error::new(ErrorKind::Refused, "only an aws backend can be imported");
+        let call = |backend: &'a dyn qferry_contract::Backend| {
+            let reading = backend.inventory().map(&read).ok_or_else(other_kind);
+            async { reading?.await }
+        };
+        self.origin.call(true, call).await
+    }
+
+    /// Policies, redrive pairs and subscriptions hold ARNs, which must name the same things here.
+    fn check_arn(&self, arn: &str, item: &mut Item) -> Result<()> {
+        let (ours, parts) = (&self.catalog.account, arn.split(':').collect::<Vec<_>>());
+        let [_, _, _, region, account, ..] = parts[..] else {
+            return Err(Stop::Skip("the origin gives it no ARN".into()));
+        };
+        if !ours.is_known_as(account) {
+            return Err(Stop::Refuse(format!(
+                "backend {} is account {account}, and this gateway is {}. Set account_id to the \
+                 first, or add it to account_aliases",
+                self.request.from, ours.id
+            )));
+        }
+        if region != ours.region {
+            item.notes.push(format!("its ARN here has {}, in the place of {region}", ours.region));
+        }
+        Ok(())
+    }
+
+    /// Adds the item with its outcome, and says whether the gateway now has it, or would.
+    fn record(&mut self, mut item: Item, outcome: Result<Outcome>) -> Result<bool> {
+        match outcome {
+            Ok(outcome) => item.outcome = outcome,
+            Err(Stop::Skip(why)) => (item.not_carried, item.notes) = (vec![why], Vec::new()),
+            Err(stop) => return Err(stop),
+        }
+        let is_here = item.outcome != Outcome::Skipped;
+        self.progress.items.push(item);
+        Ok(is_here)
+    }
+}
+
+impl Item {
+    fn new(kind: Kind, name: impl Into<String>) -> Self {
+        let (not_carried, notes) = (Vec::new(), Vec::new());
+        Self { kind, name: name.into(), outcome: Outcome::Skipped, not_carried, notes }
+    }
+
+    /// Moves each of `optional` into `kept` if `check` then passes, and lists the others.
+    fn keep_sound(
+        &mut self,
+        what: &str,
+        kept: &mut AttributeMap,
+        optional: AttributeMap,
+        check: impl Fn(&AttributeMap) -> qferry_rules::error::Result<()>,
+    ) {
+        for (name, value) in optional {
+            kept.insert(name.clone(), value);
+            if let Err(why) = check(kept) {
+                kept.remove(&name);
+                self.not_carried.push(format!("{what} {name}: {why}"));
+            }
+        }
+    }
+
+    fn sound_tags(&mut self, given: BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let mut kept = BTreeMap::new();
+        self.keep_sound("tag", &mut kept, given, tags::check);
+        kept
+    }
+}

@@ -1,0 +1,119 @@
+//! Adopting queues, each after its dead-letter queue.
+
+use super::{Import, Item, Kind, Outcome, Result, Step, Stop, policies};
+use qferry_contract::Described;
+use qferry_engine::queue::LiveQueue;
+use qferry_rules::attributes::{AttributeMap, QueueAttributes};
+use qferry_rules::error::ApiError;
+use qferry_rules::policy::Target;
+use qferry_sqs::queues::first_difference;
+
+const READ_ONLY: [&str; 6] = [
+    "ApproximateNumberOfMessages",
+    "ApproximateNumberOfMessagesDelayed",
+    "ApproximateNumberOfMessagesNotVisible",
+    "CreatedTimestamp",
+    "LastModifiedTimestamp",
+    "QueueArn",
+];
+
+/// The gateway keeps these the same at the origin, so without one it would change the queue there.
+const ESSENTIAL: [&str; 6] = [
+    "DeduplicationScope",
+    "DelaySeconds",
+    "FifoQueue",
+    "MessageRetentionPeriod",
+    "RedrivePolicy",
+    "VisibilityTimeout",
+];
+
+const LONGEST_CHAIN: usize = 16;
+
+impl Import<'_> {
+    pub(super) async fn list_queues(&mut self, token: Option<&str>) -> Result<()> {
+        let page = self.read(|origin| origin.queue_names(&self.request.prefix, token)).await?;
+        self.progress.next.extend(page.items.into_iter().map(|name| Step::Queue { name }));
+        self.progress.next.extend(page.next.map(|token| Step::ListQueues { token: Some(token) }));
+        Ok(())
+    }
+
+    /// `sources` are the queues whose dead letters lead here.
+    pub(super) async fn queue(&mut self, name: &str, sources: &[&str]) -> Result<bool> {
+        let mut item = Item::new(Kind::Queue, name);
+        let outcome = Box::pin(self.adopt(name, sources, &mut item)).await;
+        self.record(item, outcome)
+    }
+
+    async fn adopt(&mut self, name: &str, sources: &[&str], item: &mut Item) -> Result<Outcome> {
+        let (catalog, from) = (self.catalog, &self.request.from);
+        let found = self.read(|origin| origin.queue(name)).await?;
+        let Described { mut attributes, tags, holder } =
+            found.ok_or_else(|| Stop::Skip("the origin has no such queue".into()))?;
+        self.check_arn(attributes.get("QueueArn").map_or("", String::as_str), item)?;
+        attributes.retain(|name, value| !READ_ONLY.contains(&name.as_str()) && !value.is_empty());
+        let lost = policies::keep_enforceable(
+            Target::queue(&self.catalog.account, name),
+            &mut attributes,
+            item,
+        );
+        let given = carried(name, attributes, item)?;
+        let tags = item.sound_tags(tags);
+        if let Some(queue) = catalog.fresh(name).await? {
+            self.check_same_queue(&queue, holder).await?;
+            return compare(&queue, from, &given, item);
+        }
+        self.consent_to(lost)?;
+        let attributes = QueueAttributes::parse(name, &given)?;
+        let fit = attributes.fit(&*catalog.card_for_adopted(from, name)?, &[]);
+        fit.map_err(|refusal| ApiError::refused(&refusal))?;
+        if let Some(policy) = &attributes.redrive {
+            self.dead_letter_queue(&policy.target, &[sources, &[name]].concat()).await?;
+            item.notes.push(format!("dead letters go to {}", policy.target));
+        }
+        if !self.request.dry_run {
+            catalog.adopt(from, name, &attributes, &tags).await?;
+        }
+        Ok(Outcome::Imported)
+    }
+
+    async fn dead_letter_queue(&mut self, target: &str, sources: &[&str]) -> Result<()> {
+        let skip = |why| Err(Stop::Skip(format!("its dead-letter queue {target} {why}")));
+        if sources.contains(&target) || sources.len() > LONGEST_CHAIN {
+            return skip("leads round in a circle, or down too long a chain");
+        }
+        if !self.queue(target, sources).await? {
+            return skip("was skipped");
+        }
+        match self.catalog.fresh(target).await? {
+            Some(queue) if queue.placement.backend != self.request.from => {
+                skip("has been moved, and SQS can only use one of its own")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn carried(name: &str, attributes: AttributeMap, item: &mut Item) -> Result<AttributeMap> {
+    let (mut kept, optional): (AttributeMap, _) =
+        attributes.into_iter().partition(|(name, _)| ESSENTIAL.contains(&name.as_str()));
+    let check = |given: &AttributeMap| QueueAttributes::parse(name, given).map(drop);
+    check(&kept)?;
+    item.keep_sound("attribute", &mut kept, optional, check);
+    Ok(kept)
+}
+
+fn compare(
+    queue: &LiveQueue,
+    from: &str,
+    given: &AttributeMap,
+    item: &mut Item,
+) -> Result<Outcome> {
+    let backend = &queue.placement.backend;
+    if backend == from {
+        let differing = first_difference(&queue.attributes, given)?;
+        item.notes.extend(differing.map(|name| format!("its {name} differs from the origin's")));
+    } else {
+        item.notes.push(format!("it is on {backend} now"));
+    }
+    Ok(Outcome::Present)
+}

@@ -1,0 +1,7 @@
+//! What the listeners serve: AWS's wire protocols, the admin API with the console, and the metrics.
+
+pub mod admin;
+pub mod import;
+pub mod metrics;
+pub mod routes;
+pub mod wire;

@@ -1,0 +1,108 @@
+//! The last minutes of this replica's traffic, for the console's charts.
+
+use super::Metrics;
+use super::names::gain;
+use parking_lot::Mutex;
+use qferry_engine::queue::LiveQueue;
+use serde::Serialize;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+const STEP: Duration = Duration::from_secs(5);
+const STEPS: usize = 180;
+
+/// A chart takes 6 KiB.
+const MAX_CHARTS: usize = 2000;
+
+/// Messages sent, received, deleted and dead-lettered.
+type Step = [u64; 4];
+
+pub fn counters_of(queue: &LiveQueue) -> Step {
+    let counters = &queue.client.counters;
+    [&counters.sent, &counters.received, &counters.deleted, &counters.dead_lettered]
+        .map(|it| it.load(Relaxed))
+}
+
+#[derive(Default)]
+pub struct Rates(Mutex<History>);
+
+#[derive(Default)]
+struct History {
+    /// Of the queues that have had traffic.
+    counters: HashMap<String, Step>,
+    /// Of those that have had some lately.
+    charts: HashMap<String, VecDeque<Step>>,
+    total: VecDeque<Step>,
+}
+
+/// Oldest first, and ending now.
+#[derive(Serialize)]
+pub struct Chart {
+    step_seconds: u64,
+    steps: Vec<Step>,
+}
+
+fn push(chart: &mut VecDeque<Step>, step: Step) {
+    if chart.len() == STEPS {
+        chart.pop_front();
+    }
+    chart.push_back(step);
+}
+
+pub async fn keep_recording(metrics: Arc<Metrics>, stopping: CancellationToken) {
+    let mut ticks = tokio::time::interval(STEP);
+    while stopping.run_until_cancelled(ticks.tick()).await.is_some() {
+        metrics.rates.record(&metrics.catalog.in_use());
+    }
+}
+
+impl Rates {
+    fn record(&self, queues: &[Arc<LiveQueue>]) {
+        let history = &mut *self.0.lock();
+        let (mut earlier, mut total) = (std::mem::take(&mut history.counters), Step::default());
+        let mut charts = std::mem::take(&mut history.charts);
+        let mut room = MAX_CHARTS.saturating_sub(charts.len());
+        for queue in queues {
+            let (name, now) = (&queue.record.name, counters_of(queue));
+            if now == Step::default() {
+                continue;
+            }
+            let before = earlier.remove(name);
+            let step: Step = std::array::from_fn(|at| gain(before.map(|it| it[at]), now[at]));
+            total = std::array::from_fn(|at| total[at] + step[at]);
+            history.counters.insert(name.clone(), now);
+            let mut chart = charts.remove(name);
+            if chart.is_none() && room > 0 && step != Step::default() {
+                (chart, room) = (Some(VecDeque::new()), room - 1);
+            }
+            let Some(mut chart) = chart else { continue };
+            push(&mut chart, step);
+            if chart.iter().any(|step| *step != Step::default()) {
+                history.charts.insert(name.clone(), chart);
+            }
+        }
+        push(&mut history.total, total);
+    }
+
+    pub fn total(&self) -> Chart {
+        Chart { step_seconds: STEP.as_secs(), steps: self.0.lock().total.clone().into() }
+    }
+
+    /// The last `most` steps. `None` if the queue may have had traffic that there was no room for.
+    pub fn of(&self, queue: &str, most: usize) -> Option<Chart> {
+        let history = self.0.lock();
+        let chart = history.charts.get(queue);
+        let is_full = history.charts.len() >= MAX_CHARTS;
+        if chart.is_none() && is_full && history.counters.contains_key(queue) {
+            return None;
+        }
+        let newest_first = chart.into_iter().flatten().rev().copied();
+        let padded = newest_first.chain(std::iter::repeat(Step::default()));
+        let mut steps: Vec<_> = padded.take(most.min(history.total.len())).collect();
+        steps.reverse();
+        Some(Chart { step_seconds: STEP.as_secs(), steps })
+    }
+}

@@ -1,0 +1,98 @@
+//! `/readyz`. A replica is ready when it can read and write the control store.
+//!
+//! A backend that is down is down for every replica, so it is only named. Anyone may call this, so
+//! callers share the checks, and the reasons go to the log alone.
+
+use futures::future::{BoxFuture, FutureExt, Shared, join_all};
+use http::StatusCode;
+use parking_lot::Mutex;
+use qferry_contract::tasks;
+use qferry_control::Store;
+use qferry_engine::backends::BackendClient;
+use qferry_engine::catalog::Catalog;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+const CONTROL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Kubernetes gives a probe one second by default, and a slow backend must not use that up.
+const BACKEND_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// How long a check's answer is given to later callers. A cloud's quota pays for a backend's.
+const CONTROL_ANSWER_LASTS: Duration = Duration::from_millis(250);
+const BACKEND_ANSWER_LASTS: Duration = Duration::from_secs(5);
+
+pub struct Readiness {
+    store: Arc<Store>,
+    stopping: CancellationToken,
+    control: Check,
+    backends: Vec<(Arc<BackendClient>, Check)>,
+}
+
+impl Readiness {
+    pub fn of(catalog: &Catalog, stopping: &CancellationToken) -> Arc<Self> {
+        let all = catalog.backends.iter();
+        let backends = all.map(|backend| (Arc::clone(backend), Check::default())).collect();
+        Arc::new(Self {
+            store: Arc::clone(&catalog.store),
+            stopping: stopping.clone(),
+            control: Check::default(),
+            backends,
+        })
+    }
+
+    pub async fn answer(&self) -> (StatusCode, String) {
+        if self.stopping.is_cancelled() {
+            return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into());
+        }
+        let store = Arc::clone(&self.store);
+        let usable = async move { store.is_usable(CONTROL_TIMEOUT).await };
+        let in_use = self.backends.iter().filter(|(backend, _)| backend.is_in_use());
+        let (ready, down) = futures::join!(
+            self.control.passes(CONTROL_ANSWER_LASTS, usable),
+            join_all(in_use.map(|(backend, check)| line_if_down(backend, check)))
+        );
+        let (status, first_line) = match ready {
+            true => (StatusCode::OK, "ready\n"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "control store does not answer\n"),
+        };
+        (status, format!("{first_line}{}", down.into_iter().flatten().collect::<String>()))
+    }
+}
+
+async fn line_if_down(backend: &Arc<BackendClient>, check: &Check) -> Option<String> {
+    let pinged = Arc::clone(backend);
+    let ping = async move { pinged.call(false, |to| to.ping()).await.is_ok() };
+    let answered = timeout(BACKEND_TIMEOUT, check.passes(BACKEND_ANSWER_LASTS, ping)).await;
+    // A ping waits in line behind the queues' calls, whose outcomes tell busy from down.
+    let is_down = answered == Ok(false) || backend.is_failing();
+    is_down.then(|| format!("backend {} does not answer\n", backend.name))
+}
+
+/// Whether it passed, and when it ended.
+type Run = Shared<BoxFuture<'static, (bool, Instant)>>;
+
+/// The latest run of one check.
+#[derive(Default)]
+struct Check(Mutex<Option<Run>>);
+
+impl Check {
+    /// Runs `check` unless a run is under way, or ended less than `lasts` ago.
+    fn passes(
+        &self,
+        lasts: Duration,
+        check: impl Future<Output = bool> + Send + 'static,
+    ) -> impl Future<Output = bool> {
+        let mut latest = self.0.lock();
+        latest.take_if(|run| run.peek().is_some_and(|(_, ended)| ended.elapsed() >= lasts));
+        let run = latest.get_or_insert_with(|| {
+            let run = async move { (check.await, Instant::now()) }.boxed().shared();
+            // A task of its own, so that it runs to its end when the caller hangs up.
+            tasks::spawn(run.clone().map(drop));
+            run
+        });
+        run.clone().map(|(passed, _)| passed)
+    }
+}

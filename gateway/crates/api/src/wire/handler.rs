@@ -1,0 +1,259 @@
+//! The path of one request, from its bytes to its answer.
+
+use super::actions::Action;
+use super::api::Api;
+use super::encode::Encoder;
+use super::request::{Input, Protocol, header};
+use super::sigv4::Verifier;
+use super::{body, sns, sts};
+use crate::metrics::Metrics;
+use crate::metrics::traces::{RequestSpan, Traces};
+use axum::body::Body;
+use futures::future::Either;
+use http::header::HOST;
+use http::request::Parts;
+use http::{HeaderName, Method, Request, Response};
+use ipnet::IpNet;
+use qferry_access::Sessions;
+use qferry_access::origin::{behind_proxies, check_not_a_delivery, is_from_a_web_page};
+use qferry_delivery::signing::CERTIFICATE_PATH;
+use qferry_replica::Replica;
+use qferry_rules::caller::{Caller, Origin};
+use qferry_rules::error::{Code, Result};
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
+
+const SNS_VERSION: &str = "2010-03-31";
+const STS_VERSION: &str = "2011-06-15";
+
+/// The connection that a request came on.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub origin: Origin,
+    pub local: SocketAddr,
+    /// The connection is beyond the limit, and is open only to be told so.
+    pub surplus: bool,
+}
+
+pub struct HandlerSettings {
+    /// The base of queue URLs, in place of the request's `Host`.
+    pub public_url: Option<String>,
+    pub trusted_proxies: Vec<IpNet>,
+    /// How long a client may take over a request's body.
+    pub client_timeout: Duration,
+}
+
+pub struct RequestHandler {
+    replica: Arc<Replica>,
+    settings: HandlerSettings,
+    metrics: Arc<Metrics>,
+    traces: Option<Traces>,
+    verifier: Verifier,
+}
+
+impl RequestHandler {
+    pub fn new(
+        replica: Arc<Replica>,
+        settings: HandlerSettings,
+        metrics: Arc<Metrics>,
+        traces: Option<Traces>,
+    ) -> Self {
+        let verifier = Verifier::new(Sessions::new(&replica.secrets.signing_key));
+        Self { replica, settings, metrics, traces, verifier }
+    }
+
+    pub async fn answer(&self, peer: Peer, request: Request<Body>) -> Response<Body> {
+        let started = Instant::now();
+        let (head, body) = request.into_parts();
+        let mut encoder = Encoder::for_head(&head.headers);
+        // Only our own names become labels, never the caller's text.
+        let mut action = "unknown";
+        let mut span = self.traces.as_ref().and_then(|traces| traces.begin(&head.headers));
+        let outcome =
+            self.serve(peer, head, body, &mut encoder, &mut action, span.as_deref_mut()).await;
+        if let Some(span) = &mut span {
+            span.end(action, encoder.request_id, outcome.as_ref().err());
+        }
+
+        let code = outcome.as_ref().map_or_else(|error| error.code.query_code(), |_| "OK");
+        let (request_id, from, took) = (encoder.request_id, peer.origin.address, started.elapsed());
+        self.metrics.observe(action, code, took);
+        // An error's message may quote the caller's data, so only its code is logged.
+        let ms = took.as_millis() as u64;
+        match &outcome {
+            Ok(_) => tracing::debug!(%request_id, action, %from, ms, "answered"),
+            Err(error) if error.code.is_senders_fault() => {
+                tracing::info!(%request_id, action, %from, ms, code, "refused");
+            }
+            Err(_) => tracing::warn!(%request_id, action, %from, ms, code, "failed"),
+        }
+        let answer = outcome.unwrap_or_else(|error| encoder.error(&error));
+        body::charged(answer, &self.replica.catalog.backends.budget.answers).await
+    }
+
+    async fn serve(
+        &self,
+        peer: Peer,
+        head: Parts,
+        body: Body,
+        encoder: &mut Encoder,
+        label: &mut &'static str,
+        span: Option<&mut RequestSpan>,
+    ) -> Result<Response<Body>> {
+        let replica = &*self.replica;
+
+        let budget = &replica.catalog.backends.budget.requests;
+        let (body, _share) =
+            Box::pin(body::read(body, budget, self.settings.client_timeout)).await?;
+        if peer.surplus {
+            return Err(Code::Unavailable.because("The gateway has too many connections."));
+        }
+        if head.method == Method::GET && head.uri.path().ends_with(CERTIFICATE_PATH) {
+            *label = "sns:certificate";
+            return Ok(Response::new(
+                Box::pin(replica.sns.context.signer()).await?.certificate.clone().into(),
+            ));
+        }
+        let caller = self.authenticate(peer, encoder.protocol, &head, &body);
+        if !sts::may_ask_for_a_role(encoder.protocol, &body) {
+            caller.as_ref().map_err(Clone::clone)?;
+        }
+        let (name, input) = match Input::read(encoder.protocol, &head, body) {
+            Ok((Some(name), input)) => (name, input),
+            Ok((None, _)) => return caller.map(|_| encoder.no_action()),
+            Err(unreadable) => return caller.and(Err(unreadable)),
+        };
+        encoder.api = api_of(&name, &input);
+        if encoder.api == Api::Sns && input.parameter("ContentType") == Some("JSON") {
+            encoder.protocol = Protocol::QueryAskingForJson;
+        }
+        let encoder = *encoder;
+        if name == sts::ASSUME_ROLE {
+            *label = sts::ASSUME_ROLE;
+            let (sessions, now) = (&self.verifier.sessions, self.replica.clock.now());
+            return Box::pin(sts::assume_role(&replica.access, sessions, input, encoder, now))
+                .await;
+        }
+        let (caller, signed_for) = caller?;
+        encoder.api.check_scope(signed_for)?;
+        if let Some(span) = span {
+            input.destination().into_iter().for_each(|name| span.is_about(name));
+        }
+        if name == sts::GET_CALLER_IDENTITY {
+            *label = sts::GET_CALLER_IDENTITY;
+            return sts::get_caller_identity(&caller, encoder);
+        }
+        let action = match sns::Action::asked_for(&name, &input) {
+            Some(action) => Either::Left(action),
+            None => Either::Right(self.find_action(&name, &head, encoder.protocol)?),
+        };
+        let permission;
+        (*label, permission) = match action {
+            Either::Left(action) => (action.label(), action.permission()),
+            Either::Right(action) => (action.name, action.permission()),
+        };
+
+        let base_url = &self.base_url(peer, &caller, &head);
+        let (path, trace_header) =
+            (head.uri.path().to_owned(), header(&head.headers, TRACE_ID).map(str::to_owned));
+        // The head holds the buffer that it was read into, which a long poll would keep for nothing.
+        drop(head);
+        let trace_header = trace_header.as_deref();
+        match action {
+            Either::Left(action) => {
+                let call = qferry_sns::Call {
+                    sns: &replica.sns,
+                    caller,
+                    permission,
+                    base_url,
+                    trace_header,
+                };
+                Box::pin(action.answer(&call, input, encoder)).await
+            }
+            Either::Right(action) => {
+                let call = qferry_sqs::Call {
+                    sqs: &replica.sqs,
+                    caller,
+                    permission,
+                    base_url,
+                    path: &path,
+                    trace_header,
+                };
+                (action.run)(&call, input, encoder).await
+            }
+        }
+    }
+
+    fn base_url(&self, peer: Peer, caller: &Caller, head: &Parts) -> Cow<'_, str> {
+        let scheme = if caller.origin.secure { "https://" } else { "http://" };
+        match (&self.settings.public_url, header(&head.headers, HOST)) {
+            (Some(base), _) => base.trim_end_matches('/').into(),
+            (None, Some(host)) => [scheme, host].concat().into(),
+            (None, None) => format!("{scheme}{}", peer.local).into(),
+        }
+    }
+
+    /// The caller, and the service that their signature is scoped to, if one was checked.
+    fn authenticate(
+        &self,
+        peer: Peer,
+        protocol: Protocol,
+        head: &Parts,
+        body: &[u8],
+    ) -> Result<(Caller, Option<Api>)> {
+        check_not_a_delivery(&head.headers).map_err(|why| Code::AccessDenied.because(why))?;
+        let access = &self.replica.access;
+        let origin = behind_proxies(peer.origin, &self.settings.trusted_proxies, &head.headers);
+        if protocol != Protocol::Json && sns::is_link(head, body) {
+            return Ok((Caller::following_a_link(origin), None));
+        }
+        if !access.is_open() {
+            let (caller, api) =
+                self.verifier.verify(access, origin, head, body, self.replica.clock.now())?;
+            return Ok((caller, Some(api)));
+        }
+        if is_from_a_web_page(&head.method, &head.headers) {
+            let message = "A gateway with no credentials does not take requests from web pages.";
+            return Err(Code::AccessDenied.because(message));
+        }
+        Ok((access.caller(None, origin), None))
+    }
+
+    fn find_action(&self, name: &str, head: &Parts, protocol: Protocol) -> Result<&'static Action> {
+        let action = Action::named(name)
+            .ok_or_else(|| Code::InvalidAction.because(format!("There is no action {name:?}.")))?;
+        // As on AWS. JSON clients that use a queue's URL as their endpoint are not held to this.
+        if protocol != Protocol::Json && matches!(name, "CreateQueue" | "ListQueues") {
+            let mut segments = head.uri.path().rsplit('/').filter(|segment| !segment.is_empty());
+            if segments
+                .nth(1)
+                .is_some_and(|account| self.replica.catalog.account.is_known_as(account))
+            {
+                return Err(
+                    Code::InvalidAction.because(format!("{name} is not an action of a queue."))
+                );
+            }
+        }
+        Ok(action)
+    }
+}
+
+/// The service that has this action. For an unknown action, the request's `Version` tells.
+fn api_of(action: &str, input: &Input) -> Api {
+    if matches!(action, sts::ASSUME_ROLE | sts::GET_CALLER_IDENTITY) {
+        return Api::Sts;
+    } else if sns::Action::asked_for(action, input).is_some() {
+        return Api::Sns;
+    }
+    match input.parameter("Version") {
+        _ if Action::named(action).is_some() => Api::Sqs,
+        Some(SNS_VERSION) => Api::Sns,
+        Some(STS_VERSION) => Api::Sts,
+        _ => Api::Sqs,
+    }
+}

@@ -1,0 +1,86 @@
+//! The progress of a move, and which replica is running it.
+//!
+//! This is kept apart from the queue's record because it changes every second, and each change to a
+//! queue's record makes every replica read that record again.
+
+use super::placement::Placement;
+use qferry_contract::Micros;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Move {
+    pub id: Uuid,
+    pub version: Uuid,
+    pub queue: String,
+    pub from: Site,
+    pub to: Site,
+    /// The queues that were asked to move together, this one included.
+    pub family: Vec<String>,
+    pub started_at: Micros,
+    pub ended: bool,
+    /// The run that holds the move, and until when. A run that ends with all its claims accounted
+    /// for takes its name away.
+    pub runner: Option<Uuid>,
+    pub leased_until: Micros,
+    /// The operator has asked for the sweep to end.
+    pub finishing: bool,
+    /// When any replica last handled a message at the source.
+    pub touched_at: Micros,
+    #[serde(rename = "departed")]
+    pub removed: RemovedCounts,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub backend: String,
+    pub profile: String,
+}
+
+impl From<&Placement> for Site {
+    fn from(placement: &Placement) -> Self {
+        Self { backend: placement.backend.clone(), profile: placement.profile.clone() }
+    }
+}
+
+/// What has left the source by other ways than copying. Every replica adds to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RemovedCounts {
+    /// Deleted by a consumer, or dead-lettered.
+    pub settled_at_source: u64,
+    pub expired: u64,
+    pub set_aside: u64,
+}
+
+impl std::ops::AddAssign for RemovedCounts {
+    fn add_assign(&mut self, more: Self) {
+        self.settled_at_source += more.settled_at_source;
+        self.expired += more.expired;
+        self.set_aside += more.set_aside;
+    }
+}
+
+/// What the runner alone writes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub copied: u64,
+    /// Those of the copied that were sent straight to the source, after the cut.
+    pub late: u64,
+    pub last_late_at: Option<Micros>,
+    pub stuck: Vec<Stuck>,
+    /// How many the source has, if it can say.
+    pub remaining: Option<u64>,
+    /// What the move is waiting for, when all is well.
+    pub waiting: Option<String>,
+    /// What failed. It is tried again by itself.
+    pub paused: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stuck {
+    pub id: Uuid,
+    pub group: Option<String>,
+    pub why: String,
+    pub seen_at: Micros,
+}

@@ -1,0 +1,29 @@
+//! Where the messages of a queue, a topic or an outbox are.
+
+use qferry_profiles::Tolerance;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// What receipt handles name.
+    pub id: Uuid,
+    pub backend: String,
+    pub profile: String,
+    /// What the route tolerated at creation. It applies once no route leads here.
+    pub tolerate: Vec<Tolerance>,
+    pub resource: String,
+    pub epoch: u32,
+}
+
+impl Placement {
+    /// Where the ledger has its estimated counts.
+    pub fn estimate_key(&self) -> String {
+        format!("estimate/{}", self.id)
+    }
+
+    /// Where the ledger has the progress of a replay into this outbox.
+    pub fn replay_key(&self) -> String {
+        format!("replay/{}", self.id)
+    }
+}

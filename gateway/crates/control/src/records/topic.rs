@@ -1,0 +1,63 @@
+//! The record of a topic, with its subscriptions.
+
+use super::placement::Placement;
+use qferry_contract::Micros;
+use qferry_rules::attributes::AttributeMap;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use uuid::Uuid;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopicRecord {
+    pub name: String,
+    /// A write succeeds only over the version that it read.
+    pub version: Uuid,
+    /// Counts the writes.
+    pub revision: i64,
+    /// Holds the dedup memory and the archive.
+    pub placement: Placement,
+    pub attributes: AttributeMap,
+    pub tags: BTreeMap<String, String>,
+    pub archived_since: Option<Micros>,
+    /// In the order of their ids.
+    pub subscriptions: Vec<SubscriptionRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubscriptionRecord {
+    /// Holds what is yet to be delivered. Its id is the subscription's.
+    pub outbox: Placement,
+    pub protocol: String,
+    pub endpoint: String,
+    pub attributes: AttributeMap,
+    pub principal: String,
+    /// Where its links lead, unless `public_url` is set.
+    pub base_url: String,
+    /// Set until the endpoint has confirmed. It is kept, so that a link can be followed twice.
+    pub confirmation: Option<Confirmation>,
+    pub confirmed: bool,
+    /// Only a signed call can end it.
+    pub authenticated: bool,
+    /// It followed its unsubscribe link, and can still take that back.
+    pub left: bool,
+    pub replay: Option<Replay>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Confirmation {
+    pub token: String,
+    pub expires_at: Micros,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub id: Uuid,
+    pub from: Micros,
+    pub until: Micros,
+}
+
+impl TopicRecord {
+    pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
+        self.subscriptions.iter().map(|one| &one.outbox).chain([&self.placement])
+    }
+}

@@ -1,0 +1,68 @@
+//! Which replicas share the control store, so that a change need not wait for others that are not
+//! there. Each keeps a note of its own from expiring.
+
+use crate::store::Store;
+use parking_lot::Mutex;
+use qferry_contract::timing::LEASE;
+use qferry_contract::{KeyValueStore, Result, random};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+const PREFIX: &str = "replica/";
+const ENTRY_LASTS: Duration = Duration::from_secs(15);
+
+pub struct Replicas {
+    /// `None` with an embedded control store, which only one process can use.
+    shared: Option<Arc<Store>>,
+    key: String,
+    /// When the others are sure to wait for this replica.
+    known: Mutex<Range<Instant>>,
+}
+
+impl Replicas {
+    pub fn new(store: &Arc<Store>) -> Self {
+        let (key, now) = (format!("{PREFIX}{}", random::id()), Instant::now());
+        Self {
+            shared: store.is_shared().then(|| Arc::clone(store)),
+            key,
+            known: Mutex::new(now..now),
+        }
+    }
+
+    pub async fn keep_registered(&self) {
+        let Some(store) = &self.shared else { return };
+        loop {
+            let asked_at = Instant::now();
+            if store.write(&[(self.key.clone(), String::new())], ENTRY_LASTS).await.is_ok() {
+                let (mut known, now) = (self.known.lock(), Instant::now());
+                // A change that was made without waiting for us reaches our cache within a lease.
+                let start = if known.end > now { known.start } else { now + LEASE };
+                *known = start..asked_at + ENTRY_LASTS;
+            }
+            sleep(ENTRY_LASTS / 3).await;
+        }
+    }
+
+    /// Whether [`Self::wait_for_other_caches`] on another replica waits for this one's cache.
+    pub fn others_wait_for_this_cache(&self) -> bool {
+        self.shared.is_none() || self.known.lock().contains(&Instant::now())
+    }
+
+    /// Returns once no other replica can be serving a record from before this call.
+    pub async fn wait_for_other_caches(&self) {
+        let Some(store) = &self.shared else { return };
+        let lease = sleep(LEASE);
+        let all = store.unexpired_keys(PREFIX).await;
+        if !all.is_ok_and(|all| all.iter().all(|name| *name == self.key)) {
+            lease.await;
+        }
+    }
+
+    pub async fn leave(&self) -> Result<()> {
+        let Some(store) = &self.shared else { return Ok(()) };
+        self.known.lock().end = Instant::now();
+        store.delete_entries_with_prefix(&self.key).await
+    }
+}

@@ -1,0 +1,31 @@
+//! What a delivery needs of the gateway around it.
+
+use crate::signing::Signer;
+use qferry_access::Access;
+use qferry_contract::{Clock, Result};
+use qferry_engine::catalog::Catalog;
+use qferry_engine::keys::Keyring;
+use qferry_engine::topics::TopicCatalog;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+
+pub struct Context {
+    pub catalog: Arc<Catalog>,
+    pub topics: Arc<TopicCatalog>,
+    pub keys: Arc<Keyring>,
+    pub access: Arc<Access>,
+    pub clock: Arc<dyn Clock>,
+    /// The base of the links in notifications, in place of the one that each subscription stores.
+    pub public_url: Option<String>,
+    /// The pairs of a topic and a queue that the configuration connects. These need no policy.
+    pub declared: BTreeSet<(String, String)>,
+    /// Empty until the first signature is needed, since making a key takes a while.
+    pub signer: OnceCell<Signer>,
+}
+
+impl Context {
+    pub async fn signer(&self) -> Result<&Signer> {
+        self.signer.get_or_try_init(|| Signer::load(&self.keys.vault)).await
+    }
+}

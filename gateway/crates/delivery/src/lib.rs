@@ -1,0 +1,24 @@
+//! Delivering a topic's messages to its subscribers: claim, deliver, retry, dead-letter.
+//!
+//! A publish puts a message in the outbox of each subscription. A worker for each outbox empties it,
+//! through the [`destination::Destination`] of the subscription's protocol.
+
+mod addresses;
+mod attempt;
+mod aws_api;
+mod context;
+pub mod destination;
+mod destinations;
+pub mod filtering;
+mod kind;
+pub mod notification;
+pub mod replay;
+pub mod signing;
+mod subscribing;
+mod web_client;
+mod worker;
+
+pub use context::Context;
+pub use destinations::{Destinations, Settings};
+pub use kind::Kind;
+pub use worker::keep_delivering;

@@ -1,0 +1,110 @@
+//! From a queue's record to a queue that is ready for calls.
+
+use crate::backends::Backends;
+use crate::queue::LiveQueue;
+use crate::queue_client::QueueClient;
+use crate::routes::Router;
+use qferry_contract::timing::{Lease, Leased};
+use qferry_contract::{Error, ErrorKind, Fifo, Queue, Result};
+use qferry_control::records::QueueRecord;
+use qferry_profiles::Tolerance;
+use qferry_rules::attributes::QueueAttributes;
+use qferry_rules::names::Account;
+use std::sync::Arc;
+
+pub(super) struct Assembler {
+    pub backends: Backends,
+    pub router: Arc<Router>,
+    pub account: Account,
+}
+
+impl Assembler {
+    /// What `earlier` has in progress is carried over.
+    pub fn assemble(
+        &self,
+        record: QueueRecord,
+        earlier: Option<&LiveQueue>,
+        lease: &Lease,
+    ) -> Result<LiveQueue> {
+        let last = record.placements.len().saturating_sub(1);
+        let mut queue = self.at_placement(record, last, earlier, lease)?;
+        if last > 0 {
+            // If that one cannot be served, the move pauses and the queue goes on.
+            let other = self.at_placement(queue.record.clone(), 0, earlier.or(Some(&queue)), lease);
+            queue.other = other.ok().map(Arc::new);
+        }
+        Ok(queue)
+    }
+
+    fn at_placement(
+        &self,
+        record: QueueRecord,
+        index: usize,
+        earlier: Option<&LiveQueue>,
+        lease: &Lease,
+    ) -> Result<LiveQueue> {
+        let unusable = |why: &dyn std::fmt::Display| {
+            tracing::error!(queue = record.name, %why, "the queue cannot be served");
+            Error::new(ErrorKind::Unusable, format!("queue {}: {why}", record.name))
+        };
+        let mut attributes = QueueAttributes::parse(&record.name, &record.attributes)
+            .map_err(|error| unusable(&error))?;
+        // One copy is enough, where thousands of queues are cached.
+        if attributes.values == record.attributes {
+            attributes.values = Arc::clone(&record.attributes);
+        }
+        let placement =
+            record.placements.get(index).ok_or_else(|| unusable(&"it has no placement"))?;
+        let hold = record.moving.now.as_ref().filter(|_| index > 0).and_then(|it| it.hold.clone());
+        let card =
+            Arc::clone(self.router.library.find(&placement.profile).map_err(|why| unusable(&why))?);
+        let backend = self.backends.get(&placement.backend).map_err(|why| unusable(&why))?;
+        let native = Queue {
+            resource: placement.resource.clone(),
+            arn: self.account.arn(&record.name),
+            mapping: card.mapping().into(),
+            epoch: placement.epoch,
+            revision: record.version,
+            retention_seconds: attributes.retention_seconds,
+            delay_seconds: attributes.delay_seconds,
+            visibility_seconds: attributes.visibility_seconds,
+            visibility_changes: card.visibility.changes,
+            native_redrive: None,
+            hold: hold.map(Arc::new),
+            fifo: attributes.dedup_scope.map(|dedup_scope| Fifo {
+                dedup_scope,
+                group_batches: card.ordering.group_batches,
+                mixed_groups: card.ordering.mixed_groups,
+            }),
+        };
+        // A refusal tells the operator to change the route, so that must reach existing queues.
+        let tolerate = match self.router.choose(&record.name) {
+            Ok(route) if route.backend == placement.backend => route.tolerate,
+            _ => placement.tolerate.clone(),
+        };
+        let mut sides = earlier.into_iter().flat_map(LiveQueue::sides);
+        let client = match sides.find(|side| side.placement.id == placement.id) {
+            Some(earlier) => Arc::clone(&earlier.client),
+            None => {
+                let counts = &card.counts;
+                let estimated = tolerate.contains(&Tolerance::EstimatedCounts)
+                    && !(counts.visible && counts.in_flight && counts.delayed);
+                let estimate_key = estimated.then(|| placement.estimate_key());
+                let mut new = QueueClient::new(backend, card.capabilities.batching, estimate_key);
+                earlier.inspect(|earlier| new.counters = Arc::clone(&earlier.client.counters));
+                Arc::new(new)
+            }
+        };
+        Ok(LiveQueue {
+            placement: placement.clone(),
+            record,
+            attributes,
+            card,
+            tolerate,
+            native: Leased::new(native, lease),
+            client,
+            other: None,
+            usage: earlier.map(|earlier| Arc::clone(&earlier.usage)).unwrap_or_default(),
+        })
+    }
+}

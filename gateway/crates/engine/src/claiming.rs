@@ -1,0 +1,156 @@
+//! Claiming messages for a consumer at one placement of a queue, and dead-lettering on the way.
+
+use crate::catalog::Catalog;
+use crate::moving::{self, own_claims};
+use crate::queue::LiveQueue;
+use crate::queue_client::{DeadLetterQueue, DeadLetters, Plan, Received};
+use async_trait::async_trait;
+use qferry_contract::timing::Lease;
+use qferry_contract::{Delivery, ErrorKind, Ingested, Queue, Receive, Redrive, tasks};
+use qferry_control::Store;
+use qferry_profiles::card::DeadLetterMode;
+use qferry_profiles::{Demand, Refusal};
+use qferry_rules::error::{Code, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+/// How long a receive waits for a moving queue's source, before it turns to the target.
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wait {
+    /// A long poll.
+    Until(Instant),
+    OneClaim,
+    /// For one claim, but no longer than `SOURCE_TIMEOUT`.
+    Briefly,
+}
+
+pub async fn claim(
+    catalog: &Catalog,
+    stop: &CancellationToken,
+    queue: &Arc<LiveQueue>,
+    side: &LiveQueue,
+    receive: Receive,
+    wait: Wait,
+) -> Result<Vec<Delivery>> {
+    let mut dead_letters = dead_letters_of(catalog, side).await?;
+    // Where the backend's counts are too high, it must not judge by them.
+    let discounts = own_claims::may_be_at(&catalog.store, queue, side);
+    let judged_here = dead_letters.take_if(|_| discounts);
+    let plan = Arc::new(side.plan_for_consumers(dead_letters));
+    let received = match wait {
+        Wait::Briefly => {
+            Box::pin(claim_briefly(&catalog.store, stop, queue, plan, receive)).await?
+        }
+        Wait::OneClaim => side.client.receive(&plan, receive, Duration::ZERO, stop).await?,
+        Wait::Until(end) => {
+            let left = end.saturating_duration_since(Instant::now());
+            side.client.receive(&plan, receive, left, stop).await?
+        }
+    };
+    match received {
+        Received::Messages(all) if discounts => {
+            Box::pin(with_true_counts(&catalog.store, side, judged_here, all)).await
+        }
+        Received::Messages(deliveries) => Ok(deliveries),
+        // AWS tells only a standard queue's short polls of the limit.
+        Received::AtInFlightLimit if queue.attributes.fifo || wait != Wait::OneClaim => {
+            Ok(Vec::new())
+        }
+        Received::AtInFlightLimit => {
+            let limit = side.card.ceilings.max_in_flight.unwrap_or_default();
+            Err(Code::OverLimit.because(format!("The queue has {limit} messages in flight.")))
+        }
+    }
+}
+
+/// One claim at a moving queue's source. What it brings too late is given back.
+async fn claim_briefly(
+    store: &Arc<Store>,
+    stop: &CancellationToken,
+    queue: &Arc<LiveQueue>,
+    plan: Arc<Plan>,
+    receive: Receive,
+) -> Result<Received> {
+    let (store, queue) = (Arc::clone(store), Arc::clone(queue));
+    let (stop, (reply, mut answer)) = (stop.clone(), oneshot::channel());
+    tasks::spawn(async move {
+        let Some(source) = queue.source() else { return };
+        let received = source.client.receive(&plan, receive, Duration::ZERO, &stop).await;
+        if let Err(Ok(Received::Messages(unwanted))) = reply.send(received) {
+            own_claims::give_back(&store, source, unwanted).await;
+        }
+    });
+    let in_time = timeout(SOURCE_TIMEOUT, &mut answer).await.ok().and_then(|it| it.ok());
+    answer.close();
+    Ok(in_time.or(answer.try_recv().ok()).unwrap_or(Ok(Received::Messages(Vec::new())))?)
+}
+
+/// Takes the gateway's own claims off the counts, and dead-letters those that are still overdue.
+async fn with_true_counts(
+    store: &Store,
+    side: &LiveQueue,
+    dead_letters: Option<DeadLetters>,
+    mut all: Vec<Delivery>,
+) -> Result<Vec<Delivery>> {
+    own_claims::discount(store, side, &mut all).await?;
+    if let Some(to) = dead_letters {
+        let is_overdue = |it: &mut Delivery| it.message.receives > to.redrive.max_receives;
+        let mut overdue: Vec<_> = all.extract_if(.., is_overdue).collect();
+        overdue.iter_mut().for_each(|it| it.message.receives -= 1);
+        side.client.forward(&side.native, &to, overdue).await;
+    }
+    Ok(all)
+}
+
+/// `None` where the queue has no policy, or its broker does the dead-lettering.
+async fn dead_letters_of(catalog: &Catalog, queue: &LiveQueue) -> Result<Option<DeadLetters>> {
+    let mode = queue.card.dead_letters.mode;
+    let policy = queue.attributes.redrive.as_ref().filter(|_| mode != DeadLetterMode::Native);
+    let Some(policy) = policy else { return Ok(None) };
+    // With its dead-letter queue deleted or unusable, a queue goes on delivering.
+    let target = match catalog.cached(&policy.target).await {
+        Err(error) if error.kind == ErrorKind::Unusable => None,
+        found => found?,
+    };
+    Ok(target.map(|target| {
+        let atomic = mode == DeadLetterMode::Atomic
+            && target.placement.backend == queue.placement.backend
+            && !moving::deduplicates_in_control_store(&catalog.store, &target);
+        let redrive = Redrive {
+            max_receives: policy.max_receives,
+            source_arn: catalog.account.arn(&queue.record.name),
+            local_target: atomic.then(|| Queue::clone(&target.native)),
+        };
+        let target = Target { store: Arc::clone(&catalog.store), queue: target };
+        DeadLetters { redrive: Arc::new(redrive), target: Arc::new(target) }
+    }))
+}
+
+struct Target {
+    store: Arc<Store>,
+    queue: Arc<LiveQueue>,
+}
+
+#[async_trait]
+impl DeadLetterQueue for Target {
+    fn lease(&self) -> &Lease {
+        &self.queue.native.lease
+    }
+
+    fn admit(&self, demand: Demand) -> std::result::Result<(), Refusal> {
+        self.queue.admit(demand)
+    }
+
+    fn wake(&self) {
+        self.queue.client.wake();
+    }
+
+    async fn ingest(&self, letters: &[Ingested]) -> qferry_contract::Result<()> {
+        moving::ingest(&self.store, &self.queue, letters).await
+    }
+}

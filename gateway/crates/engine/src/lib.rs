@@ -1,0 +1,18 @@
+//! Queues and topics that are ready for calls, and everything between a call and its backend.
+//!
+//! That is routing, caching, batching, long polls, retries, encryption and the memory budget.
+
+pub mod backends;
+pub mod budget;
+pub mod catalog;
+pub mod claiming;
+pub mod encryption;
+pub mod keys;
+pub mod metrics;
+pub mod moving;
+pub mod opening;
+pub mod queue;
+pub mod queue_client;
+pub mod routes;
+pub mod topics;
+pub mod usage;

@@ -1,0 +1,50 @@
+//! What calls on a queue do differently while it moves. The `moves` crate runs the move itself.
+
+pub mod dedup;
+pub mod own_claims;
+
+pub use dedup::{deduplicates_in_control_store, ingest, send};
+
+use crate::catalog::Catalog;
+use crate::queue::LiveQueue;
+use qferry_contract::{Error, ErrorKind, Result};
+use qferry_control::Store;
+use qferry_control::records::Stage;
+
+/// Where a receive looks first, if anywhere, and where it waits.
+pub fn receiving_sides(queue: &LiveQueue) -> Result<(Option<&LiveQueue>, &LiveQueue)> {
+    if queue.record.moving.stage() != Some(Stage::Copying) {
+        return Ok((None, queue));
+    }
+    if !queue.attributes.fifo {
+        return Ok((queue.source(), queue));
+    }
+    Ok((None, if is_draining(queue) { source_of(queue)? } else { queue }))
+}
+
+/// A FIFO target that cannot hold groups back gets no copies: consumers empty the source first.
+pub fn is_draining(queue: &LiveQueue) -> bool {
+    queue.native.hold.is_some() && !queue.card.capabilities.holds_groups
+}
+
+pub fn source_of(queue: &LiveQueue) -> Result<&LiveQueue> {
+    let missing = "its other backend or profile is no longer in the configuration";
+    queue.other.as_deref().ok_or_else(|| Error::new(ErrorKind::Unusable, missing))
+}
+
+/// A FIFO claim counts only if the queue was still at its placement afterwards. Copying starts a
+/// lease after the cut, so such a claim cannot have passed a message that was copied.
+pub async fn confirm_uncut(catalog: &Catalog, queue: &LiveQueue) -> Result<()> {
+    match catalog.cached(&queue.record.name).await? {
+        Some(current) if current.placement.id != queue.placement.id => Err(Error::fenced()),
+        _ => Ok(()),
+    }
+}
+
+/// The source goes first, so that no more than one step's copies can follow the purge.
+pub async fn purge(store: &Store, queue: &LiveQueue) -> Result<()> {
+    for side in queue.holder().into_iter().chain([queue]) {
+        side.client.purge(&side.native).await?;
+    }
+    dedup::forget(store, queue).await
+}

@@ -1,0 +1,85 @@
+//! Claims that reached no consumer, at a backend that counts every claim as a receive.
+//!
+//! A broker's count cannot be lowered. So each such claim is noted in the control store, and taken
+//! off the count wherever the message is claimed next. When a copier dies, nobody knows which
+//! messages it had, so one claim is taken off them all: a count that is too low costs a further
+//! attempt, and one that is too high would dead-letter a message that nobody has seen.
+
+use crate::queue::LiveQueue;
+use qferry_contract::{Change, Delivery, KeyValueStore, Result};
+use qferry_control::Store;
+use std::time::Duration;
+use uuid::Uuid;
+
+/// Longer than any queue keeps a message.
+const KEEP: Duration = Duration::from_secs(15 * 86_400);
+
+/// Stands for every message of a placement.
+const ALL: Uuid = Uuid::nil();
+
+pub fn are_counted_at(side: &LiveQueue) -> bool {
+    !side.card.capabilities.uncounted_claims
+}
+
+/// Whether the receive counts that `side` gives may include such claims.
+pub fn may_be_at(store: &Store, queue: &LiveQueue, side: &LiveQueue) -> bool {
+    let until = queue.record.moving.own_claims_until;
+    are_counted_at(side)
+        && (side.placement.id != queue.placement.id
+            || queue.holder().is_some()
+            || (until > 0 && store.known_time() < until))
+}
+
+fn key(side: &LiveQueue, message: Uuid) -> String {
+    format!("own-claims/{}/{message}", side.placement.id)
+}
+
+async fn read(store: &Store, keys: &[String]) -> Result<Vec<u32>> {
+    let number = |entry: Option<String>| entry.and_then(|entry| entry.parse().ok()).unwrap_or(0);
+    Ok(store.read(keys).await?.into_iter().map(number).collect())
+}
+
+/// Notes one more claim of each of these messages. Only the holder of the claim may do so.
+pub async fn record(store: &Store, side: &LiveQueue, messages: &[Uuid]) -> Result<()> {
+    if messages.is_empty() || !are_counted_at(side) {
+        return Ok(());
+    }
+    let keys: Vec<_> = messages.iter().map(|id| key(side, *id)).collect();
+    let counts = read(store, &keys).await?.into_iter();
+    let entries = keys.into_iter().zip(counts.map(|count| count.saturating_add(1).to_string()));
+    store.write(&entries.collect::<Vec<_>>(), KEEP).await
+}
+
+/// Notes a claim of which it is not known what it took.
+pub async fn record_unknown(store: &Store, side: &LiveQueue) -> Result<()> {
+    record(store, side, &[ALL]).await
+}
+
+/// Takes the noted claims off each receive count. The present claim stays in it.
+pub async fn discount(store: &Store, side: &LiveQueue, all: &mut [Delivery]) -> Result<()> {
+    if all.iter().all(|it| it.message.receives <= 1) || !are_counted_at(side) {
+        return Ok(());
+    }
+    let ids = all.iter().map(|it| it.message.id).chain([ALL]);
+    let mut counts = read(store, &ids.map(|id| key(side, id)).collect::<Vec<_>>()).await?;
+    let unknown = counts.pop().unwrap_or(0);
+    for (Delivery { message, .. }, own) in all.iter_mut().zip(counts) {
+        if message.receives > 1 {
+            message.receives = message.receives.saturating_sub(own.saturating_add(unknown)).max(1);
+            if message.receives == 1 {
+                message.first_received_at = Some(side.now());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Releases messages that were claimed for a consumer and not given to it.
+pub async fn give_back(store: &Store, side: &LiveQueue, all: Vec<Delivery>) {
+    let ids: Vec<_> = all.iter().map(|it| it.message.id).collect();
+    // Without their note they stay hidden, so that an outage adds few claims to their counts.
+    if record(store, side, &ids).await.is_ok() {
+        let change = if are_counted_at(side) { Change::HideFor(0) } else { Change::Undeliver };
+        side.client.release(&side.native, all, change).await;
+    }
+}

@@ -1,0 +1,101 @@
+//! A queue that is ready for calls.
+
+use crate::queue_client::{DeadLetters, Plan, QueueClient};
+use crate::usage::{UnsharedUsage, Usage};
+use qferry_contract::timing::Leased;
+use qferry_contract::{Counts, Micros, Queue, Result};
+use qferry_control::records::{Placement, QueueRecord, Stage};
+use qferry_profiles::{Card, Demand, Refusal, Tolerance, admit};
+use qferry_rules::attributes::QueueAttributes;
+use qferry_rules::error::ApiError;
+use std::sync::Arc;
+use uuid::Uuid;
+
+pub struct LiveQueue {
+    pub record: QueueRecord,
+    pub attributes: QueueAttributes,
+    /// The placement that takes sends.
+    pub placement: Placement,
+    pub card: Arc<Card>,
+    pub tolerate: Vec<Tolerance>,
+    /// The queue as its backend is told of it. Each call takes its deadline from the lease.
+    pub native: Arc<Leased<Queue>>,
+    pub client: Arc<QueueClient>,
+    /// During a move, the same queue at its other placement.
+    pub other: Option<Arc<LiveQueue>>,
+    pub usage: Arc<UnsharedUsage>,
+}
+
+impl LiveQueue {
+    pub fn admit(&self, demand: Demand) -> std::result::Result<(), Refusal> {
+        admit(&self.card, &self.tolerate, demand)
+    }
+
+    /// As `admit`, for a call that fails if the profile refuses.
+    pub fn require(&self, demand: Demand) -> std::result::Result<(), ApiError> {
+        self.admit(demand).map_err(|refusal| self.refuse(&refusal))
+    }
+
+    /// Counts the refusal of a call, and gives the error for its caller.
+    pub fn refuse(&self, refusal: &Refusal) -> ApiError {
+        self.client.backend.metrics.refuse(refusal)
+    }
+
+    pub fn plan_for_consumers(&self, dead_letters: Option<DeadLetters>) -> Plan {
+        Plan {
+            queue: Arc::clone(&self.native),
+            max_in_flight: self.card.ceilings.max_in_flight,
+            calls_are_billed: !self.card.capabilities.free_calls,
+            undoes_receives: self.card.capabilities.undoes_receives,
+            // The first receive is not cut short.
+            memory: (self.client.backend.budget.answers.clone(), usize::MAX),
+            dead_letters,
+        }
+    }
+
+    pub fn now(&self) -> Micros {
+        self.client.backend.host.clock.now()
+    }
+
+    pub fn observe(&self, event: impl FnOnce(&mut Usage)) {
+        self.usage.record(self.now(), event);
+    }
+
+    /// The queue at each of its placements, the one that takes sends first.
+    pub fn sides(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.other.as_deref())
+    }
+
+    pub fn side_at(&self, placement: Uuid) -> Option<&Self> {
+        self.sides().find(|side| side.placement.id == placement)
+    }
+
+    /// The placement that a move is emptying.
+    pub fn source(&self) -> Option<&Self> {
+        self.other.as_deref().filter(|_| self.record.moving.stage() != Some(Stage::Preparing))
+    }
+
+    /// The placement beside the present one that may have messages, and surely exists.
+    pub fn holder(&self) -> Option<&Self> {
+        let state = self.record.moving.now.as_ref()?;
+        self.other.as_deref().filter(|_| match state.stage {
+            Stage::Preparing => state.reverses,
+            Stage::Copying | Stage::Sweeping => true,
+            Stage::Retiring => false,
+        })
+    }
+
+    /// While a move copies, those of both placements. A source that is out of reach is left out.
+    pub async fn counts(&self) -> Result<Counts> {
+        let here = self.client.counts_or_estimates(&self.native).await?;
+        let copying = self.record.moving.stage() == Some(Stage::Copying);
+        let Some(source) = self.source().filter(|_| copying) else { return Ok(here) };
+        let there = source.client.counts_or_estimates(&source.native).await.unwrap_or_default();
+        let sum = |here: Option<u64>, there: Option<u64>| Some(here? + there.unwrap_or(0));
+        Ok(Counts {
+            visible: sum(here.visible, there.visible),
+            in_flight: sum(here.in_flight, there.in_flight),
+            delayed: sum(here.delayed, there.delayed),
+        })
+    }
+}

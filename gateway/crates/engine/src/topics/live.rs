@@ -1,0 +1,132 @@
+//! A topic that is ready for calls.
+
+use crate::backends::Backends;
+use crate::queue_client::{LeasedQueue, QueueClient};
+use parking_lot::Mutex;
+use qferry_contract::timing::{Lease, Leased};
+use qferry_contract::{DedupScope, Fifo, Queue};
+use qferry_control::records::{Placement, SubscriptionRecord, TopicRecord};
+use qferry_rules::error::Result;
+use qferry_rules::names::Account;
+use qferry_rules::sns::subscription::SubscriptionSettings;
+use qferry_rules::sns::topic::TopicSettings;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use uuid::Uuid;
+
+/// Longer than any retry policy, so that a courier and not the sweep has the last word.
+const OUTBOX_DAYS: u32 = 60;
+
+const DAY: u32 = 86_400;
+
+pub struct LiveTopic {
+    pub record: TopicRecord,
+    pub arn: String,
+    pub settings: TopicSettings,
+    pub native: LeasedQueue,
+    /// This replica has told the backend how long this version keeps its archive.
+    is_applied: AtomicBool,
+    /// In the order of their ids.
+    pub subscriptions: Vec<Arc<LiveSubscription>>,
+    pub state: Arc<TopicState>,
+}
+
+/// What outlasts a change of the topic.
+pub struct TopicState {
+    pub client: Arc<QueueClient>,
+    /// By protocol and event.
+    pub counters: Mutex<BTreeMap<(&'static str, &'static str), u64>>,
+}
+
+pub struct LiveSubscription {
+    pub record: SubscriptionRecord,
+    pub arn: String,
+    pub settings: SubscriptionSettings,
+    pub outbox: Arc<Queue>,
+}
+
+impl LiveTopic {
+    pub fn subscription(&self, id: Uuid) -> Option<&Arc<LiveSubscription>> {
+        self.subscriptions
+            .get(self.subscriptions.binary_search_by_key(&id, |it| it.record.outbox.id).ok()?)
+    }
+
+    pub fn count(&self, protocol: &'static str, event: &'static str, count: usize) {
+        if count > 0 {
+            *self.state.counters.lock().entry((protocol, event)).or_default() += count as u64;
+        }
+    }
+
+    pub(super) fn of(
+        account: &Account,
+        backends: &Backends,
+        record: TopicRecord,
+        earlier: Option<&Self>,
+        lease: &Lease,
+    ) -> Result<Self> {
+        let settings = TopicSettings::parse(&record.name, &record.attributes)?;
+        let arn = account.arn_as("sns", &account.id, &record.name);
+        let earlier = earlier.filter(|earlier| earlier.record.placement.id == record.placement.id);
+        let queue = |at: &Placement, days: u32, dedup_scope: Option<DedupScope>| Queue {
+            resource: at.resource.clone(),
+            epoch: at.epoch,
+            revision: record.revision,
+            retention_seconds: days * DAY,
+            fifo: dedup_scope.map(|dedup_scope| Fifo {
+                dedup_scope,
+                group_batches: true,
+                mixed_groups: true,
+            }),
+            ..Queue::default()
+        };
+        let subscription = |record: &SubscriptionRecord| {
+            let known = earlier.and_then(|earlier| earlier.subscription(record.outbox.id));
+            if let Some(unchanged) = known.filter(|known| known.record == *record) {
+                return Ok(Arc::clone(unchanged));
+            }
+            Ok(Arc::new(LiveSubscription {
+                arn: format!("{arn}:{}", record.outbox.id),
+                settings: SubscriptionSettings::parse(&record.attributes)?,
+                outbox: queue(&record.outbox, OUTBOX_DAYS, settings.dedup_scope).into(),
+                record: record.clone(),
+            }))
+        };
+        let subscriptions = record.subscriptions.iter().map(subscription).collect::<Result<_>>()?;
+        let state = match earlier {
+            Some(earlier) => Arc::clone(&earlier.state),
+            None => {
+                let backend = backends.get(&record.placement.backend)?;
+                Arc::new(TopicState {
+                    client: QueueClient::new(Arc::clone(&backend), backend.topic_batching(), None)
+                        .into(),
+                    counters: Mutex::default(),
+                })
+            }
+        };
+        // With no archive, the retention of nothing has the sweep remove what one left.
+        let native =
+            queue(&record.placement, settings.archive_days.unwrap_or(0), settings.dedup_scope);
+        let (native, is_applied) = (Leased::new(native, lease), AtomicBool::new(false));
+        Ok(Self { record, arn, settings, native, is_applied, subscriptions, state })
+    }
+
+    /// Has the backend keep the archive for as long as the record says. Only a FIFO topic has one.
+    ///
+    /// It follows the record and never precedes it, since a shorter period deletes, and since the
+    /// backend passes over a revision that it has had before.
+    pub(super) async fn apply_archive_period(&self) -> Result<()> {
+        if self.settings.is_fifo() && !self.is_applied.load(Relaxed) {
+            self.state.client.backend.call(true, |to| to.provision(&self.native)).await?;
+            self.is_applied.store(true, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+impl AsRef<LiveTopic> for LiveTopic {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}

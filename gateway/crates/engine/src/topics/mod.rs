@@ -1,0 +1,232 @@
+//! Every topic, ready for calls, and the one way to change one.
+
+mod live;
+
+pub use live::{LiveSubscription, LiveTopic};
+
+use crate::backends::Backends;
+use crate::catalog::Catalog;
+use crate::routes::LOCAL_BACKEND;
+use async_trait::async_trait;
+use qferry_contract::timing::{LEASE, Lease, LeasedCache, Source};
+use qferry_contract::{Error, ErrorKind, Queue, random};
+use qferry_control::Store;
+use qferry_control::records::{Placement, TopicRecord, read_record};
+use qferry_rules::error::{Code, Result, invalid};
+use qferry_rules::names::Account;
+use qferry_rules::sns::topic::check_topic_name;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use tokio::time::sleep;
+
+const ATTEMPTS: usize = 200;
+
+struct TopicRecords {
+    store: Arc<Store>,
+    backends: Backends,
+    account: Account,
+}
+
+#[async_trait]
+impl Source for TopicRecords {
+    type Entry = LiveTopic;
+
+    async fn changes(&self) -> qferry_contract::Result<i64> {
+        self.store.changes().await
+    }
+
+    /// Every replica delivers for every topic.
+    async fn always_cached(&self) -> qferry_contract::Result<Vec<String>> {
+        self.store.topic_names().await
+    }
+
+    async fn differing(
+        &self,
+        versions: &BTreeMap<&str, String>,
+    ) -> qferry_contract::Result<BTreeMap<String, String>> {
+        self.store.topics_differing_from(versions).await
+    }
+
+    fn version(topic: &LiveTopic) -> String {
+        topic.record.version.to_string()
+    }
+
+    fn build(
+        &self,
+        record: &str,
+        earlier: Option<&LiveTopic>,
+        lease: &Lease,
+    ) -> qferry_contract::Result<Option<LiveTopic>> {
+        let record: TopicRecord = read_record(record)?;
+        let name = record.name.clone();
+        LiveTopic::of(&self.account, &self.backends, record, earlier, lease).map(Some).map_err(
+            |error| {
+                tracing::error!(topic = name, %error, "the topic cannot be served");
+                Error::new(ErrorKind::Unusable, format!("topic {name}: {error}"))
+            },
+        )
+    }
+}
+
+pub struct TopicCatalog {
+    catalog: Arc<Catalog>,
+    /// The backend that gets new topics.
+    backend: String,
+    cache: Arc<LeasedCache<TopicRecords>>,
+    /// Until the gateway serves, its changes share one wait for the other replicas.
+    is_starting: AtomicBool,
+    owes_a_wait: AtomicBool,
+}
+
+impl TopicCatalog {
+    pub fn start(catalog: Arc<Catalog>, backend: String) -> Self {
+        let (store, backends, account) =
+            (Arc::clone(&catalog.store), catalog.backends.clone(), catalog.account.clone());
+        let cache = LeasedCache::start(TopicRecords { store, backends, account }, &catalog.closing);
+        Self { catalog, backend, cache, is_starting: true.into(), owes_a_wait: false.into() }
+    }
+
+    pub fn in_memory(&self) -> Vec<Arc<LiveTopic>> {
+        self.cache.all_known()
+    }
+
+    pub fn known(&self, name: &str) -> Option<Arc<LiveTopic>> {
+        self.cache.known(name)
+    }
+
+    pub async fn changed(&self) {
+        self.cache.changed.notified().await;
+    }
+
+    /// Finishes what a crash or an outage left undone between a topic's record and its backend.
+    pub async fn keep_archives_as_recorded(&self) {
+        loop {
+            for topic in self.in_memory() {
+                // The backend's failures are logged, and the next round tries again.
+                let _ = topic.apply_archive_period().await;
+            }
+            sleep(LEASE).await;
+        }
+    }
+
+    /// As they were at most a lease ago.
+    pub async fn all(&self) -> Result<Vec<Arc<LiveTopic>>> {
+        self.renew(false).await.map(|()| self.in_memory())
+    }
+
+    /// The topic, with every change to it whose call has returned.
+    pub async fn cached(&self, name: &str) -> Result<Option<Arc<LiveTopic>>> {
+        match self.catalog.replicas.others_wait_for_this_cache() && check_topic_name(name).is_ok() {
+            true => Ok(self.cache.get(name).await?),
+            false => Box::pin(self.fresh(name)).await,
+        }
+    }
+
+    /// Reads again the topics that have changed: always if `now`, or else once the lease has ended.
+    pub async fn renew(&self, now: bool) -> Result<()> {
+        let cache = &self.cache;
+        Ok(if now { cache.renew().await } else { cache.hold_lease().await }?)
+    }
+
+    pub async fn fresh(&self, name: &str) -> Result<Option<Arc<LiveTopic>>> {
+        check_topic_name(name)?;
+        Ok(self.cache.fresh(name).await?)
+    }
+
+    /// Returns once every replica publishes by the topics that this one has declared.
+    pub async fn finish_declaring(&self) {
+        self.is_starting.store(false, Relaxed);
+        if self.owes_a_wait.load(Relaxed) {
+            self.catalog.replicas.wait_for_other_caches().await;
+        }
+    }
+
+    /// A place on the topic's backend, or on the backend for new topics.
+    pub async fn place_beside(&self, topic: Option<&LiveTopic>) -> Result<Placement> {
+        let backend = topic.map_or(&self.backend, |topic| &topic.record.placement.backend);
+        if self.catalog.store.is_shared() && backend == LOCAL_BACKEND {
+            return Err(invalid(
+                "Replicas cannot share a topic in SQLite: set [sns] backend to a postgres backend.",
+            ));
+        }
+        let id = random::id();
+        let resource =
+            self.catalog.backends.get(backend)?.call(true, |to| to.allot("", id)).await?;
+        let (profile, tolerate) = Default::default();
+        let placement =
+            Placement { id, backend: backend.clone(), profile, tolerate, resource, epoch: 1 };
+        self.catalog.store.expect_record_of(&placement).await?;
+        Ok(placement)
+    }
+
+    /// Gives `change` the latest record, or none, to edit. It may be called more than once.
+    /// `check` may refuse the result. When this returns, every replica publishes by the result.
+    pub async fn change<T>(
+        &self,
+        name: &str,
+        check: impl Fn(&LiveTopic) -> Result<()>,
+        change: impl Fn(Option<&LiveTopic>, &mut Option<TopicRecord>) -> Result<T>,
+    ) -> Result<T> {
+        for _ in 0..ATTEMPTS {
+            let old = self.fresh(name).await?;
+            let old_record = old.as_ref().map(|old| &old.record);
+            let mut record = old_record.cloned();
+            let outcome = change(old.as_deref(), &mut record)?;
+            let mut new = None;
+            if record.as_ref() == old_record {
+                // It may be the repeat of a call that failed half way.
+                if let Some(topic) = &old {
+                    topic.apply_archive_period().await?;
+                }
+                return Ok(outcome);
+            }
+            if let Some(mut record) = record {
+                (record.version, record.revision) = (random::id(), record.revision + 1);
+                record.subscriptions.sort_by_key(|it| it.outbox.id);
+                let Catalog { account, backends, .. } = &*self.catalog;
+                let topic = new.insert(LiveTopic::of(
+                    account,
+                    backends,
+                    record,
+                    old.as_deref(),
+                    &Lease::default(),
+                )?);
+                check(topic)?;
+                provision_new(topic, old.as_deref()).await?;
+            }
+            let new_record = new.as_ref().map(|new| &new.record);
+            let replaced = self.catalog.store.replace_topic(old_record, new_record).await;
+            self.cache.mark_written(name);
+            if !replaced? {
+                continue;
+            }
+            if let Some(topic) = self.fresh(name).await? {
+                topic.apply_archive_period().await?;
+            }
+            // That a topic is missing is never cached, so nobody has to hear of a new one.
+            if old.is_some() && self.is_starting.load(Relaxed) {
+                self.owes_a_wait.store(true, Relaxed);
+            } else if old.is_some() {
+                self.catalog.replicas.wait_for_other_caches().await;
+            }
+            return Ok(outcome);
+        }
+        Err(Code::Unavailable.because("Too many calls are changing this topic at once. Try again."))
+    }
+}
+
+/// Resources come before the record that names them.
+async fn provision_new(topic: &LiveTopic, old: Option<&LiveTopic>) -> Result<()> {
+    let is_new = |it: &&Arc<LiveSubscription>| {
+        old.is_none_or(|old| old.subscription(it.record.outbox.id).is_none())
+    };
+    let outboxes = topic.subscriptions.iter().filter(is_new).map(|it| Queue::clone(&it.outbox));
+    let queues: Vec<_> =
+        outboxes.chain(old.is_none().then(|| Queue::clone(&topic.native))).collect();
+    for queue in &queues {
+        topic.state.client.backend.call(true, |to| to.provision(queue)).await?;
+    }
+    Ok(())
+}

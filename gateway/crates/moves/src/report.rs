@@ -1,0 +1,95 @@
+//! What the admin API says of moves.
+
+use crate::state::MOST_MOVES;
+use qferry_contract::Result;
+use qferry_control::Store;
+use qferry_control::records::{Move, Progress, RemovedCounts, Stage};
+use serde::{Deserialize, Serialize};
+
+/// How many stuck messages a move keeps track of.
+pub const MOST_STUCK: usize = 100;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reports {
+    pub moves: Vec<Report>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub queue: String,
+    pub from: String,
+    pub to: String,
+    pub phase: Phase,
+    /// Seconds since a message that was sent straight to the source was last copied.
+    pub late_seconds_ago: Option<i64>,
+    #[serde(flatten)]
+    pub removed: RemovedCounts,
+    #[serde(flatten)]
+    pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Preparing,
+    Copying,
+    Sweeping,
+    Retiring,
+    Done,
+}
+
+impl std::fmt::Display for Phase {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The latest moves of a queue, and of those that were asked to move with it.
+pub async fn family_moves(store: &Store, queue: &str) -> Result<Vec<Move>> {
+    let mut moves = Vec::new();
+    for member in store.move_of(queue).await?.map(|task| task.family).unwrap_or_default() {
+        moves.extend(store.move_of(&member).await?);
+    }
+    Ok(moves)
+}
+
+/// The store keeps one for each queue: its latest.
+pub async fn all_moves(store: &Store) -> Result<Vec<Move>> {
+    let (running, ended) = (store.moves(false, MOST_MOVES), store.moves(true, u32::MAX as usize));
+    Ok([running.await?, ended.await?].concat())
+}
+
+pub async fn reports(store: &Store, moves: Vec<Move>) -> Result<Reports> {
+    let (mut reports, now) = (Reports::default(), store.timestamp(store.now().await?));
+    for task in moves {
+        let queue = if task.ended { None } else { store.queue(&task.queue).await? };
+        // Read again, since the figures are written before the stage that they lead to.
+        let task = match task.ended {
+            true => task,
+            false => store.move_of(&task.queue).await?.unwrap_or(task),
+        };
+        let phase = match queue.and_then(|queue| queue.moving.now) {
+            None => Phase::Done,
+            // It has only just been begun.
+            Some(state) if state.id != task.id => Phase::Preparing,
+            Some(state) => match state.stage {
+                Stage::Preparing => Phase::Preparing,
+                Stage::Copying => Phase::Copying,
+                Stage::Sweeping => Phase::Sweeping,
+                Stage::Retiring => Phase::Retiring,
+            },
+        };
+        reports.moves.push(Report {
+            queue: task.queue,
+            from: task.from.backend,
+            to: task.to.backend,
+            phase,
+            late_seconds_ago: task.progress.last_late_at.map(|then| (now - then) / 1_000_000),
+            removed: task.removed,
+            progress: task.progress,
+        });
+    }
+    Ok(reports)
+}

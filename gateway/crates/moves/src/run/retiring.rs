@@ -1,0 +1,81 @@
+//! The last stage: removing the source once it is known to be empty.
+
+use super::{Run, waiting_for_quiet};
+use crate::copier::{AtSource, at};
+use crate::progress::{renew, share_removed_counts};
+use anyhow::{Context, Result};
+use qferry_contract::timing::LEASE;
+use qferry_contract::{Error, ErrorKind};
+use qferry_control::records::{Move, MoveState};
+use qferry_engine::backends::handover_of;
+use qferry_engine::queue::LiveQueue;
+use std::time::Duration;
+
+impl Run<'_> {
+    pub(super) async fn retire(
+        &mut self,
+        source: &LiveQueue,
+        target: &LiveQueue,
+        state: &MoveState,
+    ) -> Result<Option<String>> {
+        if self.moves.catalog.store.is_shared() && self.may_retire(source) {
+            // Time for the other replicas to add what was settled through them.
+            self.pause(2 * LEASE).await;
+        }
+        if !source.card.capabilities.retires_if_empty {
+            match self.look_again(source, target, state).await {
+                Ok(Some(Duration::ZERO)) => {}
+                Ok(left) => return Ok(Some(waiting_for_quiet(left))),
+                // An earlier run removed it, or some of it.
+                Err(error) if is_missing_source(&error) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let (native, only_if_empty) = (&source.native, source.card.capabilities.retires_if_empty);
+        let retired = source.client.backend.call(true, |to| async move {
+            if only_if_empty && !handover_of(to)?.retire_if_empty(native).await? {
+                return Ok(false);
+            }
+            to.retire(native).await.map(|()| true)
+        });
+        if !retired.await.with_context(|| at(source))? {
+            self.count(source, true).await?;
+            self.copy(source, target, state).await?;
+            return Ok(Some("the source still has messages".into()));
+        }
+        self.update_progress(|it| (it.remaining, it.waiting, it.paused) = (Some(0), None, None));
+        share_removed_counts(self.moves, &self.task()).await?;
+        renew(self.moves, self.task).await?;
+        self.moves.end_move(target, &source.placement).await?;
+        let Move { queue, from, to, progress, .. } = self.task();
+        let (from, to, copied) = (from.backend, to.backend, progress.copied);
+        tracing::info!(queue, from, to, copied, "a queue has moved");
+        Ok(None)
+    }
+
+    fn left_to_retire(&self, source: &LiveQueue) -> Option<Duration> {
+        self.quiet.left_to_retire(&source.card, &source.placement.resource, self.known_at)
+    }
+
+    fn may_retire(&self, source: &LiveQueue) -> bool {
+        source.card.capabilities.retires_if_empty
+            || self.left_to_retire(source).is_some_and(|left| left < 2 * LEASE)
+    }
+
+    /// A broker removes a queue whatever is in it, so it is watched up to the last moment.
+    async fn look_again(
+        &mut self,
+        source: &LiveQueue,
+        target: &LiveQueue,
+        state: &MoveState,
+    ) -> Result<Option<Duration>> {
+        self.copy(source, target, state).await?;
+        self.count(source, true).await?;
+        Ok(self.left_to_retire(source).filter(|_| self.idle))
+    }
+}
+
+fn is_missing_source(error: &anyhow::Error) -> bool {
+    error.is::<AtSource>()
+        && error.downcast_ref().is_some_and(|it: &Error| it.kind == ErrorKind::Fenced)
+}

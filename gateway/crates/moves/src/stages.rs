@@ -1,0 +1,134 @@
+//! The changes that a move makes to its queue's record.
+//!
+//! Each is written over the version that was read, and is false if that is no longer the latest.
+
+use crate::state::Moves;
+use qferry_contract::lease::DEDUP_WINDOW;
+use qferry_contract::timing::{STALE_WRITES, micros};
+use qferry_contract::{Hold, Micros, Result, random, seconds};
+use qferry_control::database::Statement;
+use qferry_control::records::{GRACE, Move, MoveState, Placement, QueueRecord, Site, Stage, State};
+use qferry_engine::queue::LiveQueue;
+use uuid::Uuid;
+
+const FORMER_PLACEMENTS: usize = 4;
+
+impl Moves {
+    /// `target` is new, or is the source of the move that this one reverses.
+    pub(crate) async fn begin_move(
+        &self,
+        queue: &LiveQueue,
+        target: Placement,
+        family: &[String],
+    ) -> Result<bool> {
+        let (id, now) = (random::id(), self.catalog.store.now().await?);
+        let task = self.recording_new_move(
+            id,
+            &queue.record.name,
+            [&queue.placement, &target],
+            family,
+            now,
+        )?;
+        let begin = |record: &mut QueueRecord| {
+            let (stage, reverses) = (Stage::Preparing, record.moving.now.is_some());
+            record.moving.now = Some(MoveState { id, stage, reverses, hold: None, since: now });
+            record.placements = vec![target, queue.placement.clone()];
+        };
+        self.catalog.revise(queue, now, task, begin).await
+    }
+
+    /// Calls off a move that has not been cut. One that reversed another gives way to that again.
+    pub(crate) async fn call_off_move(&self, queue: &LiveQueue, family: &[String]) -> Result<bool> {
+        let (record, id, now) = (&queue.record, random::id(), self.catalog.store.now().await?);
+        let (Some(called_off), [target, staying]) = (&record.moving.now, &record.placements[..])
+        else {
+            return Ok(false);
+        };
+        if called_off.reverses {
+            let task = self.recording_new_move(id, &record.name, [target, staying], family, now)?;
+            let resumed = MoveState {
+                id,
+                stage: Stage::Copying,
+                since: self.catalog.store.timestamp(now),
+                ..called_off.clone()
+            };
+            return self
+                .catalog
+                .revise(queue, now, task, |record| record.moving.now = Some(resumed))
+                .await;
+        }
+        // The runner may still be making the target.
+        let retirement =
+            self.catalog.store.retirement(target, now + micros(STALE_WRITES) + GRACE)?;
+        let undo = |record: &mut QueueRecord| {
+            (record.moving.now, record.placements) = (None, vec![staying.clone()]);
+        };
+        self.catalog
+            .revise(
+                queue,
+                now,
+                vec![retirement, self.catalog.store.deleting_move(&record.name)],
+                undo,
+            )
+            .await
+    }
+
+    fn recording_new_move(
+        &self,
+        id: Uuid,
+        queue: &str,
+        placements: [&Placement; 2],
+        family: &[String],
+        started_at: Micros,
+    ) -> Result<Vec<Statement>> {
+        let ([from, to], queue, family) = (placements.map(Site::from), queue.into(), family.into());
+        let task = Move { id, version: id, queue, from, to, family, started_at, ..Move::default() };
+        self.catalog.store.inserting_move(&task)
+    }
+
+    /// The target takes the sends from here on. Both placements then need their settings again.
+    pub(crate) async fn cut(&self, queue: &LiveQueue) -> Result<bool> {
+        let (now, fifo) = (self.catalog.store.now().await?, queue.attributes.fifo);
+        let cut = |record: &mut QueueRecord| {
+            record.placements.reverse();
+            record.state = State::Updating;
+            if fifo {
+                // A send that was left unanswered may be repeated, and then be repeated again.
+                record.moving.remembers_until = now + 2 * DEDUP_WINDOW;
+            }
+            if let Some(state) = &mut record.moving.now {
+                // From here on it is compared with the times at which messages were sent.
+                (state.stage, state.since) = (Stage::Copying, self.catalog.store.timestamp(now));
+                state.hold = fifo.then_some(Hold::Everything);
+                let retention = seconds(queue.attributes.retention_seconds);
+                record.moving.own_claims_until = if state.reverses { now + retention } else { 0 };
+            }
+        };
+        self.catalog.revise(queue, now, Vec::new(), cut).await
+    }
+
+    pub(crate) async fn advance_move(
+        &self,
+        queue: &LiveQueue,
+        stage: Stage,
+        hold: Option<Hold>,
+    ) -> Result<bool> {
+        let advance = |record: &mut QueueRecord| {
+            if let Some(state) = &mut record.moving.now {
+                (state.stage, state.hold) = (stage, hold);
+            }
+        };
+        self.catalog.revise(queue, self.catalog.store.now().await?, Vec::new(), advance).await
+    }
+
+    /// Forgets a source that has been retired.
+    pub(crate) async fn end_move(&self, queue: &LiveQueue, source: &Placement) -> Result<bool> {
+        let end = |record: &mut QueueRecord| {
+            (record.moving.now, record.placements) = (None, vec![queue.placement.clone()]);
+            record.moving.former.insert(0, source.id);
+            record.moving.former.truncate(FORMER_PLACEMENTS);
+        };
+        let estimate = vec![self.catalog.store.deleting_entry(&source.estimate_key())];
+        self.catalog.revise(queue, self.catalog.store.now().await?, estimate, end).await
+    }
+}

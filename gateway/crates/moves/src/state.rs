@@ -1,0 +1,27 @@
+//! What the moves of one replica share.
+
+use qferry_engine::catalog::Catalog;
+use qferry_engine::keys::Keyring;
+use std::sync::Arc;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// How many moves may be under way at once.
+pub const MOST_MOVES: usize = 500;
+
+pub struct Moves {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) keys: Arc<Keyring>,
+    /// Cancelled when the gateway begins to shut down.
+    pub(crate) stopping: CancellationToken,
+    pub(crate) running: TaskTracker,
+    /// Wakes the runner, so that a new move need not wait for its next round.
+    pub(crate) wake_signal: Notify,
+}
+
+impl Moves {
+    pub fn new(catalog: Arc<Catalog>, keys: Arc<Keyring>, stopping: CancellationToken) -> Self {
+        Self { catalog, keys, stopping, running: TaskTracker::new(), wake_signal: Notify::new() }
+    }
+}

@@ -1,0 +1,147 @@
+//! Work that no request waits for. Every replica runs it, and leases and locks see that it is done once.
+//!
+//! A failure is logged where it happens, and the next round tries again.
+
+use crate::declared::Declared;
+use crate::expiries;
+use qferry_contract::{Maintained, tasks};
+use qferry_delivery::keep_delivering;
+use qferry_engine::backends::BackendClient;
+use qferry_engine::catalog::Catalog;
+use qferry_engine::routes::Route;
+use qferry_engine::topics::TopicCatalog;
+use qferry_moves::{Moves, runner, usage};
+use qferry_profiles::Tolerance;
+use qferry_sns::Sns;
+use qferry_sqs::{Sqs, redrive_runner};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+const ESTIMATES_PERIOD: Duration = Duration::from_secs(1);
+const SWEEP_PERIOD: Duration = Duration::from_secs(5);
+
+/// How often expired entries are deleted from the control store, and how soon again if there were some.
+const ENTRIES_PERIOD: Duration = Duration::from_secs(60);
+const ENTRIES_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Background<'a> {
+    pub catalog: &'a Arc<Catalog>,
+    pub stopping: &'a CancellationToken,
+}
+
+impl Background<'_> {
+    /// Starts the work that keeps the stores in order.
+    pub fn start_upkeep(&self, topics: &Arc<TopicCatalog>) {
+        self.until_stopped(async |catalog| catalog.replicas.keep_registered().await);
+        self.until_stopped(async |catalog| {
+            if catalog.passive.is_on() {
+                tracing::warn!(
+                    "this gateway is passive: it moves, cleans up and delivers nothing outside until \
+                     `qferry activate`"
+                );
+                catalog.passive.keep_looking().await;
+                tracing::info!("this gateway is active");
+            }
+        });
+        self.until_stopped(async |catalog| {
+            loop {
+                sleep(ESTIMATES_PERIOD).await;
+                share_estimates(&catalog).await;
+            }
+        });
+        self.until_stopped(async |catalog| {
+            loop {
+                let more = catalog.store.delete_expired_entries().await.unwrap_or(false);
+                sleep(if more { ENTRIES_PAUSE } else { ENTRIES_PERIOD }).await;
+            }
+        });
+        self.until_stopped(usage::keep_sharing);
+        let archives = Arc::clone(topics);
+        self.once_active(async move |_| archives.keep_archives_as_recorded().await);
+        for backend in self.catalog.backends.iter() {
+            self.until_stopped(|catalog| {
+                keep_maintaining(catalog, Arc::clone(topics), Arc::clone(backend))
+            });
+        }
+    }
+
+    /// Starts the work that users have asked for. `undeclared` has what could not be created yet.
+    pub fn start_jobs(
+        &self,
+        sqs: &Arc<Sqs>,
+        sns: &Arc<Sns>,
+        moves: &Arc<Moves>,
+        mut undeclared: Option<Declared>,
+    ) {
+        let (sqs, sns, moves) = (Arc::clone(sqs), Arc::clone(sns), Arc::clone(moves));
+        let redrives = Arc::clone(&sqs);
+        self.once_active(|_| redrive_runner::keep_running(redrives));
+        self.once_active(|_| runner::keep_moving(moves));
+        self.until_stopped(|_| {
+            keep_delivering(sns.context.clone(), sns.destinations.clone(), self.stopping.clone())
+        });
+        self.once_active(async move |catalog| {
+            loop {
+                let _ = catalog.finish_interrupted().await;
+                if let Some(declared) = undeclared.take() {
+                    let outcome = declared.create_missing(&sqs, &sns).await;
+                    let must_wait =
+                        outcome.inspect_err(|error| tracing::error!(%error)).unwrap_or(false);
+                    undeclared = must_wait.then_some(declared);
+                }
+                sleep(SWEEP_PERIOD).await;
+            }
+        });
+    }
+
+    /// For work that reaches outside, which a passive gateway leaves until it is activated.
+    fn once_active<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Arc<Catalog>) -> F + Send + 'static,
+    ) {
+        self.until_stopped(async |catalog| {
+            catalog.passive.until_activated().await;
+            work(catalog).await;
+        });
+    }
+
+    fn until_stopped<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Arc<Catalog>) -> F,
+    ) {
+        let work = self.stopping.clone().run_until_cancelled_owned(work(Arc::clone(self.catalog)));
+        tasks::spawn(async move { work.await.unwrap_or_default() });
+    }
+}
+
+async fn keep_maintaining(
+    catalog: Arc<Catalog>,
+    topics: Arc<TopicCatalog>,
+    backend: Arc<BackendClient>,
+) {
+    if !backend.is_embedded() {
+        catalog.passive.until_activated().await;
+    }
+    loop {
+        let began = Instant::now();
+        let Maintained { more, expired } = match backend.is_in_use() {
+            true => backend.call(false, |to| to.maintain()).await.unwrap_or_default(),
+            false => Maintained::default(),
+        };
+        let _ = expiries::count(&catalog, &topics, expired).await;
+        // Even with more to do it pauses for as long as it worked, to leave the backend to clients.
+        sleep(if more { began.elapsed() } else { SWEEP_PERIOD }).await;
+    }
+}
+
+/// Adds what this replica has seen to the estimated counts that all replicas read.
+pub async fn share_estimates(catalog: &Catalog) {
+    let tolerates = |route: &Route| route.tolerate.contains(&Tolerance::EstimatedCounts);
+    if catalog.router.routes.iter().any(tolerates) {
+        for queue in catalog.in_use() {
+            let _ = queue.client.share_estimate(&queue.native).await;
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The queues and topics that the configuration declares.
+
+mod queues;
+mod settings;
+mod topics;
+
+pub use settings::{DeclaredQueue, DeclaredSubscription, DeclaredTopic};
+
+use qferry_rules::error::{Code, Result};
+use qferry_rules::names::Account;
+use qferry_sns::Sns;
+use qferry_sqs::Sqs;
+use std::collections::BTreeSet;
+
+#[derive(Default)]
+pub struct Declared {
+    pub queues: Vec<DeclaredQueue>,
+    pub topics: Vec<DeclaredTopic>,
+}
+
+impl Declared {
+    /// Creates those that are missing, and says whether some must wait for a backend or a cooldown.
+    pub(crate) async fn create_missing(&self, sqs: &Sqs, sns: &Sns) -> anyhow::Result<bool> {
+        let mut must_wait = false;
+        let mut judge = |what: &str, name: &str, outcome: Result<()>| match outcome {
+            // The failure may follow from an earlier one: its dead-letter queue is still missing.
+            Err(error)
+                if must_wait
+                    || error.code == Code::QueueDeletedRecently
+                    || !error.code.is_senders_fault() =>
+            {
+                tracing::warn!(name, %error, "a declared {what} must wait");
+                must_wait = true;
+                Ok(())
+            }
+            outcome => outcome.map_err(|error| anyhow::anyhow!("declared {what} {name}: {error}")),
+        };
+        for queue in queues::dead_letter_queues_first(&self.queues) {
+            judge("queue", &queue.name, queues::declare(sqs, queue).await)?;
+        }
+        for topic in &self.topics {
+            judge("topic", &topic.name, topics::declare(sns, topic).await)?;
+        }
+        Ok(must_wait)
+    }
+
+    /// Each topic with each queue that its subscriptions deliver to, or send their dead letters to.
+    pub(crate) fn deliveries(&self, account: &Account) -> BTreeSet<(String, String)> {
+        let mut pairs = BTreeSet::new();
+        for topic in &self.topics {
+            let arns = topic
+                .subscriptions
+                .iter()
+                .flat_map(|it| [Some(it.full_endpoint(account)), it.dead_letter_arn()]);
+            let pair =
+                |arn: String| Some((topic.name.clone(), account.name_in_arn(&arn)?.to_owned()));
+            pairs.extend(arns.flatten().filter_map(pair));
+        }
+        pairs
+    }
+}

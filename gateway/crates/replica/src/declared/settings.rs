@@ -1,0 +1,89 @@
+//! The `[[queues]]` and `[[topics]]` tables.
+
+use qferry_rules::names::Account;
+use qferry_rules::sns::subscription::SubscriptionSettings;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DeclaredQueue {
+    /// A name that ends in `.fifo` makes a FIFO queue.
+    pub name: String,
+    /// SQS queue attributes. A table, such as a `RedrivePolicy`, stands for its JSON.
+    #[serde(default)]
+    attributes: BTreeMap<String, serde_json::Value>,
+    /// The tags that the queue is created with.
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
+}
+
+impl DeclaredQueue {
+    /// The attributes as `CreateQueue` takes them. The name's suffix implies `FifoQueue`.
+    pub fn attributes(&self) -> BTreeMap<String, String> {
+        attribute_texts(self.name.ends_with(".fifo").then_some("FifoQueue"), &self.attributes)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DeclaredTopic {
+    /// A name that ends in `.fifo` makes a FIFO topic.
+    pub name: String,
+    /// SNS topic attributes. A table stands for its JSON.
+    #[serde(default)]
+    attributes: BTreeMap<String, serde_json::Value>,
+    /// The tags that the topic is created with.
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
+    /// Subscriptions that are made at start if they are missing.
+    #[serde(default)]
+    pub subscriptions: Vec<DeclaredSubscription>,
+}
+
+impl DeclaredTopic {
+    pub fn attributes(&self) -> BTreeMap<String, String> {
+        attribute_texts(self.name.ends_with(".fifo").then_some("FifoTopic"), &self.attributes)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DeclaredSubscription {
+    /// As `Subscribe` takes it.
+    pub protocol: String,
+    /// As `Subscribe` takes it. For `sqs`, a queue's name will do.
+    pub endpoint: String,
+    /// SNS subscription attributes. A table, such as a `FilterPolicy`, stands for its JSON.
+    #[serde(default)]
+    attributes: BTreeMap<String, serde_json::Value>,
+}
+
+impl DeclaredSubscription {
+    pub fn attributes(&self) -> BTreeMap<String, String> {
+        attribute_texts(None, &self.attributes)
+    }
+
+    /// The endpoint as `Subscribe` takes it.
+    pub fn full_endpoint(&self, account: &Account) -> String {
+        let is_queue_name = self.protocol == "sqs" && !self.endpoint.contains(':');
+        if is_queue_name { account.arn(&self.endpoint) } else { self.endpoint.clone() }
+    }
+
+    pub(super) fn dead_letter_arn(&self) -> Option<String> {
+        let policy = self.attributes().remove_entry("RedrivePolicy")?;
+        SubscriptionSettings::parse(&[policy].into()).ok()?.dead_letter_arn
+    }
+}
+
+/// Attributes as the API takes them. `implied` is one that is true unless it is written.
+fn attribute_texts(
+    implied: Option<&str>,
+    written: &BTreeMap<String, serde_json::Value>,
+) -> BTreeMap<String, String> {
+    let written = written.iter().map(|(name, value)| {
+        (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    });
+    implied.map(|name| (name.into(), "true".into())).into_iter().chain(written).collect()
+}
