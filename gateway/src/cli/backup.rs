@@ -114,7 +114,8 @@ pub fn restore(arguments: &Arguments) -> anyhow::Result<()> {
             ensure!(!file.exists(), "{} exists; move its folder aside first", file.display());
         }
     }
-    // The control store goes last: without it, a gateway refuses the others and loses nothing.
+    // The control store is restored last. If this is interrupted, a gateway refuses the other
+    // stores without it, and nothing is lost.
     for store in stores.iter().rev().filter(|it| manifest.sha256.contains_key(&it.name_in_backup)) {
         let partial = store.file("partial");
         let mut original = fs::File::open(backup.join(&store.name_in_backup))?;

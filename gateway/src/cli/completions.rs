@@ -10,7 +10,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    // Through a buffer, since the generator panics if its reader has gone.
+    // It is written to a buffer first, since the generator panics if stdout is closed.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut Cli::command(), "qferry", &mut script);
     Ok(std::io::stdout().write_all(&script)?)

@@ -11,7 +11,7 @@ use serde::Serialize;
 use std::collections::HashSet;
 use std::process::ExitCode;
 
-/// Against an origin whose listing never ends.
+/// This ends an import from an origin whose listing never ends.
 const MOST_STEPS: u64 = 10_000_000;
 
 #[derive(Args)]

@@ -15,7 +15,8 @@ impl Inspection {
         self.add(self.jwks_files());
     }
 
-    /// Adds faults, except about the stand-ins for values that were reported already.
+    /// Adds faults, except those about a placeholder that stands for a value that was reported
+    /// already.
     pub fn add(&mut self, faults: Vec<Fault>) {
         let new = faults.into_iter().filter(|fault| !self.is_stand_in(&fault.key));
         let new: Vec<_> = new.map(|fault| self.layers.trace(fault)).collect();
@@ -46,7 +47,7 @@ impl Inspection {
         let tls = self.config.tls.iter();
         let files = tls
             .flat_map(|tls| [("tls.cert_file", &tls.cert_file), ("tls.key_file", &tls.key_file)]);
-        // The path is not quoted: it may be the key itself, pasted in.
+        // The path is not shown, since the operator may have pasted the key itself in its place.
         let unreadable = files.filter_map(|(key, path)| Some((key, read_text(path).err()?.cause)));
         unreadable
             .map(|(key, why)| Fault::error(Key::of(key), format!("cannot be read: {why}")))

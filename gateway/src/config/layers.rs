@@ -78,7 +78,8 @@ impl Layers {
         merged.map_err(|_| self.trace(Fault::error(Key::default(), "a value cannot be merged")))
     }
 
-    /// The position of the override that set a key. None, the lowest, is the file or a default.
+    /// The position of the last override that set a key. `None`, which sorts lowest, means the file
+    /// or a default.
     pub(super) fn rank(&self, key: &Key) -> Option<usize> {
         self.overrides.iter().rposition(|set| key.is_within(&set.key))
     }
@@ -111,8 +112,8 @@ impl Layers {
     }
 }
 
-/// Figment replaces a list whole and merges a table. As tables keyed by position, `[[credentials]]`
-/// and the like let a variable set one field of one item.
+/// Turns each list of tables into a table keyed by position. Figment replaces a list whole but
+/// merges a table, so this lets a variable set one field of one `[[credentials]]` item.
 fn with_numbered_lists(file: &Document) -> Map<String, Value> {
     let mut root = file.root.clone();
     for value in root.values_mut() {

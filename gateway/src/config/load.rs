@@ -20,7 +20,7 @@ pub struct Loaded {
 
 /// As much of a configuration as could be read, and everything that is wrong with it.
 pub struct Inspection {
-    /// Holds stand-ins wherever `problems` has an error.
+    /// It holds placeholder values wherever `problems` has an error.
     pub config: Config,
     pub library: Library,
     pub(super) router: Router,

@@ -101,7 +101,7 @@ fn read_secret_files(
     faults
 }
 
-/// The path is never quoted: a secret is easily pasted into the wrong twin.
+/// The path is never shown, since a secret is easily pasted into the `_file` key by mistake.
 fn read_secret(layers: &Layers, key: &Key, path: &Value) -> Result<String, String> {
     let path = layers.resolve(key, path.as_str().ok_or("must be a path in quotes")?);
     let text = read_text(&path).map_err(|error| format!("cannot be read: {}", error.cause))?;

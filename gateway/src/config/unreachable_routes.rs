@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use wildmatch::WildMatch;
 
 const FIFO_SUFFIX: &str = ".fifo";
-/// The search can be exponential. Past this many steps, a route gets the benefit of the doubt.
+/// The search can be exponential. After this many steps, the route is assumed to be reachable.
 const MAX_STEPS: usize = 500_000;
 
 pub fn unreachable_routes(config: &Config, library: &Library) -> Vec<Fault> {
@@ -35,7 +35,8 @@ pub fn unreachable_routes(config: &Config, library: &Library) -> Vec<Fault> {
     faults.collect()
 }
 
-/// Most routes are cleared by one `sample` of their names, which spares them the full search.
+/// Says which earlier route shadows this one, if any does. If no earlier route matches `sample`,
+/// one of this route's names, the full search is skipped.
 fn shadowing(own: &str, sample: &str, earlier: &[&str], only: Option<QueueType>) -> Option<String> {
     let (index, first) =
         earlier.iter().enumerate().find(|(_, p)| WildMatch::new(p).matches(sample))?;
@@ -84,7 +85,8 @@ fn search(own: &str, earlier: &[&str], only: Option<QueueType>) -> Search {
     Search::Nothing
 }
 
-/// One character that no pattern names next, since all of those act alike, and each that one does.
+/// The characters to try next: each that some pattern names there, and one that none does, since
+/// all of those act alike.
 fn worth_trying(state: &Remainders<'_>) -> Vec<char> {
     let named: HashSet<char> =
         state.iter().filter_map(|(_, rest)| rest.trim_start_matches('*').chars().next()).collect();

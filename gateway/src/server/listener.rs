@@ -35,7 +35,8 @@ pub struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,
     pub tls: Option<TlsAcceptor>,
-    /// Takes what is not a health check. It is kept out of the router, which costs each call time.
+    /// Handles everything but the health checks. It bypasses axum's router, which would add time to
+    /// each call.
     pub handler: Option<Arc<RequestHandler>>,
     pub open: Gauge,
     pub max_connections: u32,

@@ -1,5 +1,5 @@
-//! A panic ends the process. The task that panicked may have held a queue's turn or a lock, and
-//! would leave that queue stuck while the health checks pass. A restart loses nothing.
+//! A panic ends the process. The task that panicked may have been serving a queue or holding a
+//! lock, and would leave that queue stuck while the health checks pass. A restart loses nothing.
 
 use std::time::Duration;
 

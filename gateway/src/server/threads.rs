@@ -2,8 +2,8 @@
 
 use crate::config::{Backend, Config};
 
-/// One for each core, but a store on this machine is left a core of its own. With more threads
-/// than free cores, one is often set aside while it holds calls that others are waiting for.
+/// One for each core, less one if a store runs on this machine. With more threads than free cores,
+/// the system often suspends one while it holds calls that others are waiting for.
 pub fn count(config: &Config, cores: usize) -> usize {
     let is_here = |backend: &Backend| backend.settings().is_on_this_machine();
     let mut backends = config.all_backends().into_iter();

@@ -31,7 +31,7 @@ impl Access {
         self.is_open() || caller.is_operator
     }
 
-    /// An action of SNS starts with `sns:`, and one of SQS is its bare name.
+    /// Name an SNS action with its prefix, as `sns:Publish`, and an SQS action without one.
     pub fn authorize(
         &self,
         caller: &Caller,
@@ -48,8 +48,8 @@ impl Access {
         self.decide(&Request { caller, action, target, subscriber: None }, policy, Grant::None)
     }
 
-    /// A denial settles it. Otherwise the gateway's own account needs the word of its rules or of
-    /// the policy, and another account needs both.
+    /// A Deny in the policy always wins. Otherwise a caller of the gateway's own account needs an
+    /// Allow from either its key's rules or the policy, and a caller of another account needs both.
     pub fn decide(&self, request: &Request, policy: Option<&Policy>, grant: Grant) -> Result<()> {
         let Request { caller, action, target, .. } = request;
         if self.exempts(caller) {
@@ -100,8 +100,9 @@ impl Access {
         self.decide(&send, policy, if is_declared { Grant::Implied } else { Grant::None })
     }
 
-    /// For a function or a stream that the gateway will call with its own AWS key. No policy here
-    /// speaks for it, so the caller's rules must.
+    /// Decides on a function or a stream that the gateway will call with its own AWS key. The
+    /// gateway holds no policy for such a resource, so the caller's own rules must allow the
+    /// action.
     pub fn authorize_outside(&self, caller: &Caller, action: &str, arn: &str) -> Result<()> {
         let covers = |it: &str| it == "*" || (it.contains(':') && WildMatch::new(it).matches(arn));
         let why = match caller.is_stranger_to(&self.account) {

@@ -16,10 +16,11 @@ use url::{Host, Url};
 /// How long a key that the issuer has withdrawn may still be believed.
 const REREAD_AFTER: Duration = Duration::from_secs(300);
 
-/// How long the last keys serve while the issuer does not answer.
+/// How long the last keys are still used while the issuer does not answer.
 const KEPT_FOR: Duration = Duration::from_secs(86_400);
 
-/// Anyone can present a token with an unknown key, so that alone must not flood the issuer.
+/// The least time between two readings. Anyone can present a token with an unknown key, and that
+/// must not flood the issuer with requests.
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,7 +43,8 @@ pub struct Source {
 pub struct Issuer {
     source: Source,
     known: Mutex<Known>,
-    /// Held while reading. When the next reading may begin, even if a caller abandons this one.
+    /// It is locked during a reading, and holds the earliest time for the next one. That time is
+    /// set first, so it applies even if the caller gives up.
     reading: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -129,7 +131,7 @@ impl Source {
             )?),
             None => client,
         };
-        // The operator's proxy is for the world outside.
+        // An issuer on loopback is called directly, since the operator's proxy could not reach it.
         let is_local = check_url(&self.issuer).is_ok_and(|url| is_loopback(&url));
         let client = if is_local { client.no_proxy() } else { client }.build()?;
         let url = format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'));
@@ -154,7 +156,8 @@ impl Source {
     }
 }
 
-/// Whoever could change the keys on their way could take any role.
+/// Requires TLS beyond loopback, since anyone who could change the keys in transit could take any
+/// role.
 pub fn check_url(url: &str) -> Result<Url, &'static str> {
     let is_safe =
         |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));

@@ -55,8 +55,8 @@ fn is_from_a_browser(headers: &HeaderMap) -> bool {
         || (headers.contains_key(ACCEPT_LANGUAGE) && !headers.contains_key(FETCH_MODE))
 }
 
-/// A subscriber chooses where a delivery goes, but cannot take this header off it. So no delivery
-/// acts on a listener of any replica, whichever name, address or proxy leads there.
+/// Refuses a request that SNS delivery sent. A subscriber chooses where a delivery goes, but cannot
+/// remove this header, so no subscription can make the gateway act on one of its own listeners.
 pub fn check_not_a_delivery(headers: &HeaderMap) -> Result<(), &'static str> {
     match headers.contains_key(SNS_MESSAGE_TYPE) {
         true => Err("A gateway's own listeners cannot be the subscribers of a topic."),

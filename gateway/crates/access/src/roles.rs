@@ -50,7 +50,8 @@ impl Roles {
         validation.set_issuer(&[&role.issuer]);
         validation.set_audience(&[&role.audience]);
         validation.validate_nbf = true;
-        // The token chooses its algorithm, so only a key of that family may judge it.
+        // The token names its own algorithm, so it is checked only against keys of that algorithm's
+        // family.
         let keys = keys.iter().filter(|key| key.decoding.family() == header.alg.family());
         let mut verdicts = keys.map(|key| decode::<Claims>(token, &key.decoding, &validation));
         let is_other_key = |error: &Error| *error.kind() == ErrorKind::InvalidSignature;

@@ -1,5 +1,6 @@
 //! A restored copy is passive: it does nothing outside on its own, since the gateway that it was
-//! copied from may still be running. A note in the control store says so, until it is activated.
+//! copied from may still be running. An entry in the control store says so, until the copy is
+//! activated.
 
 use crate::store::Store;
 use qferry_contract::{KeyValueStore, Result};

@@ -1,5 +1,5 @@
-//! Which replicas share the control store, so that a change need not wait for others that are not
-//! there. Each keeps a note of its own from expiring.
+//! Which replicas share the control store, so that a change does not wait for other replicas when
+//! there are none. Each replica keeps renewing an entry of its own.
 
 use crate::store::Store;
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ pub struct Replicas {
     /// `None` with an embedded control store, which only one process can use.
     shared: Option<Arc<Store>>,
     key: String,
-    /// When the others are sure to wait for this replica.
+    /// The period in which other replicas are sure to see this one's entry, and so to wait for it.
     known: Mutex<Range<Instant>>,
 }
 
@@ -37,7 +37,8 @@ impl Replicas {
             let asked_at = Instant::now();
             if store.write(&[(self.key.clone(), String::new())], ENTRY_LASTS).await.is_ok() {
                 let (mut known, now) = (self.known.lock(), Instant::now());
-                // A change that was made without waiting for us reaches our cache within a lease.
+                // A change that was made before our entry existed did not wait for us. It reaches
+                // our cache within a lease, so the period starts then.
                 let start = if known.end > now { known.start } else { now + LEASE };
                 *known = start..asked_at + ENTRY_LASTS;
             }

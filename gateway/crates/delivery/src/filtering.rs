@@ -12,10 +12,11 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-/// Tests times bytes. This much takes a few milliseconds at the worst, and more leaves the worker.
+/// The most matching that is done on the async worker, as tests times bytes. This much takes a few
+/// milliseconds at worst. More goes to a blocking thread.
 const MOST_INLINE_WORK: usize = 2 << 20;
 
-/// The threads that match at once, beside the workers.
+/// How many blocking threads may be matching at once.
 static THREADS: Semaphore = Semaphore::const_new(2);
 const TURN: Duration = Duration::from_millis(100);
 
@@ -65,8 +66,8 @@ pub async fn partition_by_filter<'a>(
     Ok(all.into_iter().partition(|_| verdicts.next().unwrap_or(true)))
 }
 
-/// Works in short turns, so that a topic with many costly ones holds up no other for long,
-/// and a publish that is given up ends its work.
+/// Matches in short turns, so that a topic with many costly filters does not hold up other topics,
+/// and the work stops soon if the publish is abandoned.
 async fn on_a_thread(
     all: &Subscriptions<'_>,
     content: &Content,

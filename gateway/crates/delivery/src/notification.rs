@@ -178,7 +178,8 @@ impl<'a> Notification<'a> {
         Value::Object(self.content.attributes.iter().map(entry).collect())
     }
 
-    /// The envelope with its signature. One that the publish did not need is made now.
+    /// The envelope with its signature. If the publish did not store a signature for this
+    /// subscriber, one is made now.
     pub async fn signed_envelope(&self, sequence: Option<u128>) -> Result<Map<String, Value>> {
         if !self.is_signed() {
             return Ok(self.envelope(None, sequence));

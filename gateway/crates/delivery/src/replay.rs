@@ -35,7 +35,8 @@ pub fn begin(
     if topic.settings.archive_days.is_none() {
         return Err(invalid("ReplayPolicy needs a topic with an ArchivePolicy."));
     }
-    // Until then, another replica may publish without knowing of this subscription.
+    // For up to a lease, another replica may publish without knowing of this subscription, so the
+    // replay covers that time too.
     let lease = if context.catalog.store.is_shared() { micros(LEASE) } else { 0 };
     Ok(Some(Replay { id: random::id(), from, until: until.unwrap_or(context.clock.now() + lease) }))
 }
@@ -82,7 +83,8 @@ pub(crate) async fn step(
     replay: &Replay,
 ) -> Result<Step> {
     let (entry, progress) = progress(context, subscription, replay).await?;
-    // The archive is in the order of the store's clock, and a `Timestamp` is by the gateway's.
+    // The archive is ordered by the store's clock, while a message's `Timestamp` is by a gateway's
+    // clock.
     let now = context.catalog.store.timestamp(context.catalog.store.now().await?);
     let skew = now - context.clock.now();
     let mut progress = progress.unwrap_or(Progress {
@@ -94,7 +96,8 @@ pub(crate) async fn step(
         return Ok(Step::Done);
     }
     let (backend, end) = (&topic.state.client.backend, replay.until + skew + LAG);
-    // Until the last publish of the replay has ended, one may yet appear among the newest.
+    // A publish that is still in progress may yet add a message among the newest, so those wait for
+    // a later step.
     let settled = if end < now { end } else { now - LAG };
     let page = Claim::BYTE_BUDGET as usize;
     let _room = backend.budget.background.take(page, page, page).await?;
@@ -121,7 +124,7 @@ fn covers(replay: &Replay, published_at: Micros) -> bool {
     replay.from <= published_at && published_at - published_at % 1000 <= replay.until
 }
 
-/// A copy's id follows from the replay's, so that a repeated step adds nothing.
+/// A copy's id is derived from the replay's, so that repeating a step adds no duplicates.
 async fn copies(
     context: &Context,
     topic: &LiveTopic,

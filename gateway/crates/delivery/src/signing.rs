@@ -7,7 +7,7 @@ use qferry_engine::keys::Vault;
 use rsa::pkcs8::DecodePrivateKey;
 use serde::{Deserialize, Serialize};
 
-/// Verifiers look for this name, and for its ending.
+/// Clients that verify signatures check that the certificate's URL has this name and ending.
 pub const CERTIFICATE_PATH: &str = "/SimpleNotificationService-qferry.pem";
 
 /// What precedes a SHA-1 digest in a PKCS #1 signature (RFC 8017, section 9.2).
@@ -51,7 +51,7 @@ impl Signer {
 
     /// Version 1 is over SHA-1, and version 2 over SHA-256.
     pub fn sign(&self, version: u32, text: &str) -> Result<Vec<u8>> {
-        // It can take milliseconds, for which other calls should not wait.
+        // Signing can take milliseconds, so other tasks are moved off this thread first.
         tokio::task::block_in_place(|| self.sign_here(version, text))
     }
 

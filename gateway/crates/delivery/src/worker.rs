@@ -20,14 +20,15 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-/// Longer than an attempt and the dead-lettering after it. A crash delays a batch by this much.
+/// How long a claim hides its messages. It is longer than an attempt and the dead-lettering after
+/// it. A crash delays a batch by this much.
 const HIDDEN_SECONDS: u32 = 30;
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
-/// A batch is sized to about this many bytes, by the messages of the last one.
+/// A batch is sized to about this many bytes, judging by the messages of the previous batch.
 const BATCH_BYTES: usize = 2 << 20;
 
 const LEAST_BATCH: usize = 10;
@@ -87,7 +88,7 @@ struct Worker {
     context: Arc<Context>,
     stopping: CancellationToken,
     topic: String,
-    /// The subscription's.
+    /// The subscription's id.
     id: Uuid,
     client: Arc<QueueClient>,
     /// How many messages the next claim asks for.

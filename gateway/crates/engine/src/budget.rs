@@ -68,7 +68,7 @@ pub fn exhausted() -> Error {
 }
 
 impl Portion {
-    /// Room for messages of up to `each` bytes, of `bytes` in all.
+    /// Takes `bytes` of room, for messages of which the largest has `each` bytes.
     pub fn try_take(&self, each: usize, bytes: usize) -> Result<Share> {
         let reserve = (each <= SMALL_MESSAGE_BYTES).then_some(&self.reserve);
         let take = |pool| {
@@ -82,13 +82,14 @@ impl Portion {
         self.pool.used.load(SeqCst) + bytes <= self.pool.limit
     }
 
-    /// As `try_take`, but waits a little. It then takes up to `most` bytes if they are free.
+    /// Takes `least` bytes, waiting a little if need be, and then grows the share to `most` if that
+    /// is free.
     pub async fn take(&self, each: usize, least: usize, most: usize) -> Result<Share> {
         let mut share = match self.try_take(each, least) {
             Ok(share) => share,
             Err(_) => Box::pin(self.wait_for(each, least)).await?,
         };
-        // No one caller gets so much that the others must wait for it.
+        // One caller gets at most a quarter of the pool, so that others need not wait for it.
         share.try_resize(most.min(self.pool.limit / 4).max(least));
         Ok(share)
     }
@@ -106,7 +107,7 @@ impl Portion {
         tokio::time::timeout(LONGEST_WAIT, waiting).await.map_err(|_| exhausted())
     }
 
-    /// For bytes that are in memory already.
+    /// Takes room even beyond the limit, for bytes that are already in memory.
     pub fn take_anyway(&self, bytes: usize) -> Share {
         let mut share = Share { pool: Arc::clone(&self.pool), bytes: 0 };
         share.resize(bytes);

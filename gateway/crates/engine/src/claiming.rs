@@ -25,7 +25,7 @@ pub enum Wait {
     /// A long poll.
     Until(Instant),
     OneClaim,
-    /// For one claim, but no longer than `SOURCE_TIMEOUT`.
+    /// One claim, which is given up after `SOURCE_TIMEOUT`.
     Briefly,
 }
 
@@ -38,7 +38,8 @@ pub async fn claim(
     wait: Wait,
 ) -> Result<Vec<Delivery>> {
     let mut dead_letters = dead_letters_of(catalog, side).await?;
-    // Where the backend's counts are too high, it must not judge by them.
+    // If the receive counts here may include a copier's claims, the backend must not dead-letter by
+    // them. The gateway does that below, after correcting the counts.
     let discounts = own_claims::may_be_at(&catalog.store, queue, side);
     let judged_here = dead_letters.take_if(|_| discounts);
     let plan = Arc::new(side.plan_for_consumers(dead_letters));
@@ -57,7 +58,8 @@ pub async fn claim(
             Box::pin(with_true_counts(&catalog.store, side, judged_here, all)).await
         }
         Received::Messages(deliveries) => Ok(deliveries),
-        // AWS tells only a standard queue's short polls of the limit.
+        // AWS reports the in-flight limit only to a short poll on a standard queue. Other receives
+        // get no messages.
         Received::AtInFlightLimit if queue.attributes.fifo || wait != Wait::OneClaim => {
             Ok(Vec::new())
         }
@@ -68,7 +70,8 @@ pub async fn claim(
     }
 }
 
-/// One claim at a moving queue's source. What it brings too late is given back.
+/// Makes one claim at a moving queue's source. Messages that arrive after the timeout are released
+/// again.
 async fn claim_briefly(
     store: &Arc<Store>,
     stop: &CancellationToken,
@@ -90,7 +93,8 @@ async fn claim_briefly(
     Ok(in_time.or(answer.try_recv().ok()).unwrap_or(Ok(Received::Messages(Vec::new())))?)
 }
 
-/// Takes the gateway's own claims off the counts, and dead-letters those that are still overdue.
+/// Subtracts the gateway's own claims from the receive counts, and dead-letters the messages that
+/// are still over the limit.
 async fn with_true_counts(
     store: &Store,
     side: &LiveQueue,
@@ -112,7 +116,7 @@ async fn dead_letters_of(catalog: &Catalog, queue: &LiveQueue) -> Result<Option<
     let mode = queue.card.dead_letters.mode;
     let policy = queue.attributes.redrive.as_ref().filter(|_| mode != DeadLetterMode::Native);
     let Some(policy) = policy else { return Ok(None) };
-    // With its dead-letter queue deleted or unusable, a queue goes on delivering.
+    // If its dead-letter queue is deleted or unusable, a queue goes on delivering its messages.
     let target = match catalog.cached(&policy.target).await {
         Err(error) if error.kind == ErrorKind::Unusable => None,
         found => found?,

@@ -12,7 +12,8 @@ use qferry_rules::encryption::{MANAGED, ManagedSse};
 use qferry_rules::error::{Code, Result};
 use qferry_rules::sns::topic::TopicSettings;
 
-/// SQS gets a message as it is, so there only its own encryption counts.
+/// Whether the backend gets the message as plain text and not in an envelope. Then only the
+/// backend's own encryption applies.
 fn is_passed_through(card: &Card) -> bool {
     card.size.encoding == Encoding::Native
 }
@@ -36,7 +37,8 @@ impl Keyring {
         Ok(self.sealer(topic.kms_key.as_deref(), self.vault.has_key()).await?)
     }
 
-    /// A message of another queue, sealed as one that is sent to `queue` unless it is sealed already.
+    /// Seals a message from another queue as a send to `queue` would be sealed, unless it is sealed
+    /// already.
     pub async fn sealed_for(&self, queue: &LiveQueue, stored: &Bytes) -> Result<Bytes> {
         match envelope::unseal(stored) {
             Ok((None, plain)) if let Ok(content) = Content::from_plain(&plain[..]) => {
@@ -72,7 +74,8 @@ impl Keyring {
     }
 }
 
-/// The gateway does not change the encryption of a queue that it adopted, so it must not say so.
+/// Refuses to turn on encryption for an adopted queue. The gateway does not change that queue's
+/// encryption at SQS, so the attribute would be untrue.
 pub fn check_change(queue: &LiveQueue, changed: &QueueAttributes) -> Result<()> {
     let is_encrypted =
         |it: &QueueAttributes| it.kms_key.is_some() || it.managed_sse != ManagedSse::Off;

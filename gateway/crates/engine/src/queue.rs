@@ -18,7 +18,8 @@ pub struct LiveQueue {
     pub placement: Placement,
     pub card: Arc<Card>,
     pub tolerate: Vec<Tolerance>,
-    /// The queue as its backend is told of it. Each call takes its deadline from the lease.
+    /// The settings that the backend is given with each call. The call takes its deadline from
+    /// their lease.
     pub native: Arc<Leased<Queue>>,
     pub client: Arc<QueueClient>,
     /// During a move, the same queue at its other placement.
@@ -47,7 +48,7 @@ impl LiveQueue {
             max_in_flight: self.card.ceilings.max_in_flight,
             calls_are_billed: !self.card.capabilities.free_calls,
             undoes_receives: self.card.capabilities.undoes_receives,
-            // The first receive is not cut short.
+            // A claim waits until there is memory for all that its first receive asks for.
             memory: (self.client.backend.budget.answers.clone(), usize::MAX),
             dead_letters,
         }
@@ -75,7 +76,7 @@ impl LiveQueue {
         self.other.as_deref().filter(|_| self.record.moving.stage() != Some(Stage::Preparing))
     }
 
-    /// The placement beside the present one that may have messages, and surely exists.
+    /// The queue's other placement, if that may have messages and is sure to exist.
     pub fn holder(&self) -> Option<&Self> {
         let state = self.record.moving.now.as_ref()?;
         self.other.as_deref().filter(|_| match state.stage {
@@ -85,7 +86,8 @@ impl LiveQueue {
         })
     }
 
-    /// While a move copies, those of both placements. A source that is out of reach is left out.
+    /// While a move copies, these are the sums over both placements. A source that does not answer
+    /// is left out.
     pub async fn counts(&self) -> Result<Counts> {
         let here = self.client.counts_or_estimates(&self.native).await?;
         let copying = self.record.moving.stage() == Some(Stage::Copying);

@@ -105,7 +105,7 @@ impl Usage {
     }
 
     pub fn settled_after(&mut self, millis: u32) {
-        // More than that is a receive on a replica whose clock is ahead.
+        // A longer time can only come from a receive on a replica whose clock is ahead.
         if millis <= MAX_HIDDEN_SECONDS * 1000 {
             self.settle_millis.add(millis.into());
         }

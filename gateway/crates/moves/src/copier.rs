@@ -23,7 +23,7 @@ use uuid::Uuid;
 /// How long a step hides what it is copying, and so how long a crash delays those messages.
 pub const HIDDEN_SECONDS: u32 = 15;
 
-/// Says in an error that it was the source that failed.
+/// Marks an error as one of the source's, and names that backend.
 #[derive(Debug, thiserror::Error)]
 #[error("source {0}")]
 pub struct AtSource(String);
@@ -43,7 +43,7 @@ pub struct Copier<'a> {
     from: LeasedQueue,
     /// A message that was sent after this did not come through a gateway.
     late_after: Micros,
-    /// Claims whose messages have been neither removed nor noted in `own_claims`.
+    /// How many claims have messages that were neither removed nor recorded in `own_claims`.
     open_claims: &'a AtomicU32,
 }
 
@@ -65,7 +65,8 @@ impl<'a> Copier<'a> {
     ) -> Self {
         let mut from = Queue::clone(&source.native);
         if source.card.capabilities.bulk_calls {
-            // How a profile deals groups to consumers is no reason to copy them one by one.
+            // A profile may give a consumer only one message or one group at a time. The copier has
+            // no need of that limit.
             from.fifo = from.fifo.map(|it| Fifo { group_batches: true, mixed_groups: true, ..it });
         }
         let from = Leased::new(from, &source.native.lease);
@@ -80,7 +81,8 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// The copied messages stay at the source, hidden, until [`Self::remove`] gets them.
+    /// Claims messages and copies them. They stay hidden at the source until [`Self::remove`] is
+    /// given them.
     pub async fn bring(&self, serial: u64) -> anyhow::Result<(Step, Vec<Copied>)> {
         let (_, receives, max_messages) = self.shape();
         let receive =
@@ -114,7 +116,8 @@ impl<'a> Copier<'a> {
         own_claims::record(&self.moves.catalog.store, self.source, &ids).await?;
         if copied.is_empty() {
             self.open_claims.fetch_sub(1, SeqCst);
-            // Consumers may be able to use what the target cannot.
+            // Release the messages at once, since consumers may be able to use what the target
+            // cannot take.
             self.source.client.release(&self.from, claimed, Change::HideFor(0)).await;
         }
         Ok(())
@@ -137,7 +140,8 @@ impl<'a> Copier<'a> {
     /// Returns those that are now in the target.
     async fn copy(&self, deliveries: &[Delivery], step: &mut Step) -> Result<Vec<Copied>> {
         match self.copy_in_batches(deliveries, usize::MAX, step).await {
-            // The backend has a limit that its profile does not show. Only some may be beyond it.
+            // The backend has a limit that its profile does not show. Only some of the messages may
+            // be over it, so each is tried alone.
             Err(error) if error.kind == ErrorKind::Refused => {
                 (step.stuck, step.late) = Default::default();
                 self.copy_in_batches(deliveries, 1, step).await
@@ -181,7 +185,8 @@ impl<'a> Copier<'a> {
         Ok(copied)
     }
 
-    /// The message as the target is to have it. It is `Refused` if the target cannot.
+    /// The message in the form that the target stores. The error is `Refused` if the target cannot
+    /// take it.
     async fn adapted(&self, message: &Message) -> Result<Ingested> {
         let (mut message, target) = (message.clone(), self.target);
         let refused = |why: &dyn std::fmt::Display| Error::new(ErrorKind::Refused, why);

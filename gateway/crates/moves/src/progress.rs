@@ -6,7 +6,8 @@ use qferry_contract::timing::{JOB_LEASE, micros};
 use qferry_contract::{Micros, Result};
 use qferry_control::records::Move;
 
-/// Looking the queue up also tells this replica's long polls of a cut.
+/// Adds this replica's counts of what has left the source to the move's record. Looking the queue
+/// up also makes this replica's long polls notice a cut.
 pub(crate) async fn share_removed_counts(moves: &Moves, task: &Move) -> Result<()> {
     let queue = moves.catalog.cached(&task.queue).await?;
     let Some(source) = queue.as_ref().and_then(|queue| queue.source()) else { return Ok(()) };
@@ -25,7 +26,7 @@ pub(crate) async fn renew(moves: &Moves, task: &Mutex<Move>) -> Result<bool> {
     save(moves, task, micros(JOB_LEASE), |_| ()).await
 }
 
-/// Also reads what others have added.
+/// Writes the progress and a new lease, and reads back what other replicas have added.
 pub(crate) async fn save(
     moves: &Moves,
     task: &Mutex<Move>,

@@ -20,19 +20,19 @@ pub fn stored(card: &Card, counts: Counts) -> Option<u64> {
     Some(counts.visible? + hidden)
 }
 
-/// The unbroken run of looks at a source that have found nothing there.
+/// The unbroken series of checks that have found a source empty.
 ///
-/// It lives in one run's memory, so whatever interrupts the watching starts it again.
+/// It is kept in memory by one run, so the series starts again if that run is interrupted.
 #[derive(Default)]
 pub struct Quiet {
-    /// When the first of them was answered, and the latest was asked.
+    /// When the first check was answered, and when the latest was asked.
     looks: Option<(Instant, Instant)>,
-    /// The looks were counts. Otherwise only claims can show what is there.
+    /// Whether the backend could count its messages. If not, only claims can show what is there.
     counted: bool,
 }
 
 impl Quiet {
-    /// `stored` is the answer, which came `now`, to a count that was asked at `asked_at`.
+    /// Records a count that was asked at `asked_at` and answered `now`. `stored` is its result.
     pub fn looked(&mut self, stored: Option<u64>, asked_at: Instant, now: Instant) {
         let first = self.looks.map_or(now, |(first, _)| first);
         self.looks = stored.is_none_or(|count| count == 0).then_some((first, asked_at.max(first)));
@@ -54,7 +54,8 @@ impl Quiet {
                 let lag = Duration::from_secs(card.capabilities.count_lag_seconds.into());
                 (lag, lag.max(STALE_WRITES))
             }
-            // Whatever is hidden there will have shown itself by then.
+            // The source cannot count, so wait until every hidden or delayed message must have
+            // become visible.
             false => {
                 let hidden = card.visibility.max_seconds.max(card.delay.max_seconds);
                 (Duration::ZERO, Duration::from_secs(hidden.into()) + STALE_WRITES)
@@ -63,7 +64,8 @@ impl Quiet {
         Some((first + quiet).max(cut_at + STALE_WRITES + lag).saturating_duration_since(latest))
     }
 
-    /// As `left`, before the source's `resource` is removed. An adopted queue is only let go.
+    /// As `left`, but until the source's `resource` may be removed. An adopted queue needs no extra
+    /// wait, since it is not deleted.
     pub fn left_to_retire(&self, card: &Card, resource: &str, cut_at: Instant) -> Option<Duration> {
         let (first, latest) = self.looks?;
         let seconds = card.capabilities.empty_before_delete_seconds;
@@ -73,7 +75,8 @@ impl Quiet {
     }
 }
 
-/// A hold only shrinks, since a group that was let go may have had a newer message delivered.
+/// The hold, cut down to `groups`. A hold never grows, since a group that was released may have had
+/// a newer message delivered.
 pub fn narrowed(hold: &Hold, mut groups: BTreeSet<String>) -> Option<Hold> {
     if groups.len() > MOST_HELD_GROUPS {
         return Some(hold.clone());

@@ -65,14 +65,15 @@ pub async fn reports(store: &Store, moves: Vec<Move>) -> Result<Reports> {
     let (mut reports, now) = (Reports::default(), store.timestamp(store.now().await?));
     for task in moves {
         let queue = if task.ended { None } else { store.queue(&task.queue).await? };
-        // Read again, since the figures are written before the stage that they lead to.
+        // The progress is read again after the stage, since it is written before the stage that it
+        // leads to.
         let task = match task.ended {
             true => task,
             false => store.move_of(&task.queue).await?.unwrap_or(task),
         };
         let phase = match queue.and_then(|queue| queue.moving.now) {
             None => Phase::Done,
-            // It has only just been begun.
+            // The queue's record names a newer move, which has only just begun.
             Some(state) if state.id != task.id => Phase::Preparing,
             Some(state) => match state.stage {
                 Stage::Preparing => Phase::Preparing,

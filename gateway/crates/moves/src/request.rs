@@ -18,7 +18,7 @@ pub const PASSIVE: &str = "This gateway is passive, and moves nothing until `qfe
 
 const LARGEST_FAMILY: usize = 100;
 
-/// How often a change is planned again because the queue changed under it.
+/// How often a queue's move is planned again because the queue changed meanwhile.
 const ATTEMPTS: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ type Result<T> = std::result::Result<T, Rejection>;
 
 /// What a request means for one queue.
 enum Action {
-    /// It is there, or on its way.
+    /// The queue is at the target already, or is moving there.
     Nothing,
     Begin(Choice),
     /// Back to the source of a move that has not ended.
@@ -76,7 +76,8 @@ pub async fn begin(moves: &Moves, name: &str, request: &Request) -> Result<Vec<S
     if !refusals.is_empty() {
         return Err(Rejection::Refused(refusals.join("\n")));
     }
-    // Dead-letter queues go first: one can wait for its sources at both placements.
+    // Dead-letter queues move first. One can take dead letters at both placements while its source
+    // queues catch up.
     for member in family.iter().rev().filter(|_| !request.dry_run) {
         let mut attempts = 0..ATTEMPTS;
         loop {
@@ -241,7 +242,8 @@ fn describe(moves: &Moves, queue: &LiveQueue, action: &Action, request: &Request
     notes
 }
 
-/// `allotted` carries a new placement over to the next attempt, since some can be had only once.
+/// `allotted` keeps a new placement for the next attempt, since some backends have a fixed number
+/// of resources to give out.
 async fn carry_out(
     moves: &Moves,
     queue: &LiveQueue,

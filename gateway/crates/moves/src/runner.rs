@@ -1,4 +1,5 @@
-//! Who runs a move: one replica at a time, under a lease that any other takes up when it ends.
+//! Finding the moves that no replica holds, and running each under a lease. When a lease ends, any
+//! replica takes the move up.
 
 use crate::progress::{renew, save, share_removed_counts};
 use crate::run::Run;
@@ -14,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
-/// How long a move rests after a failure.
+/// How long a move pauses after a failure.
 const RETRY_PAUSE: Micros = seconds(2);
 
 /// How long a gateway that is stopping waits for steps to end, so that none is repeated.

@@ -1,6 +1,7 @@
 //! The changes that a move makes to its queue's record.
 //!
-//! Each is written over the version that was read, and is false if that is no longer the latest.
+//! Each is written over the version that was read, and returns false if that is no longer the
+//! latest.
 
 use crate::state::Moves;
 use qferry_contract::lease::DEDUP_WINDOW;
@@ -37,7 +38,7 @@ impl Moves {
         self.catalog.revise(queue, now, task, begin).await
     }
 
-    /// Calls off a move that has not been cut. One that reversed another gives way to that again.
+    /// Cancels a move that has not been cut. If it was reversing another move, that one resumes.
     pub(crate) async fn call_off_move(&self, queue: &LiveQueue, family: &[String]) -> Result<bool> {
         let (record, id, now) = (&queue.record, random::id(), self.catalog.store.now().await?);
         let (Some(called_off), [target, staying]) = (&record.moving.now, &record.placements[..])
@@ -57,7 +58,7 @@ impl Moves {
                 .revise(queue, now, task, |record| record.moving.now = Some(resumed))
                 .await;
         }
-        // The runner may still be making the target.
+        // The target is removed only after a wait, since the runner may still be creating it.
         let retirement =
             self.catalog.store.retirement(target, now + micros(STALE_WRITES) + GRACE)?;
         let undo = |record: &mut QueueRecord| {
@@ -93,11 +94,13 @@ impl Moves {
             record.placements.reverse();
             record.state = State::Updating;
             if fifo {
-                // A send that was left unanswered may be repeated, and then be repeated again.
+                // The entries are consulted for two windows: an unanswered send may be repeated at
+                // the end of the first, and that repeat starts another.
                 record.moving.remembers_until = now + 2 * DEDUP_WINDOW;
             }
             if let Some(state) = &mut record.moving.now {
-                // From here on it is compared with the times at which messages were sent.
+                // `since` becomes a timestamp here, because it is now compared with the times at
+                // which messages were sent.
                 (state.stage, state.since) = (Stage::Copying, self.catalog.store.timestamp(now));
                 state.hold = fifo.then_some(Hold::Everything);
                 let retention = seconds(queue.attributes.retention_seconds);
@@ -121,7 +124,7 @@ impl Moves {
         self.catalog.revise(queue, self.catalog.store.now().await?, Vec::new(), advance).await
     }
 
-    /// Forgets a source that has been retired.
+    /// Removes a retired source from the queue's record.
     pub(crate) async fn end_move(&self, queue: &LiveQueue, source: &Placement) -> Result<bool> {
         let end = |record: &mut QueueRecord| {
             (record.moving.now, record.placements) = (None, vec![queue.placement.clone()]);

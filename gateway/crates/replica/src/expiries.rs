@@ -1,4 +1,4 @@
-//! Counting what a backend's sweep has expired, which it knows only by resource.
+//! Counting expired messages by queue. A backend reports them only by resource.
 
 use qferry_contract::Result;
 use qferry_engine::catalog::Catalog;
@@ -17,11 +17,12 @@ pub async fn count(
     }
 
     catalog.in_use().iter().for_each(|queue| credit(queue, &mut expired));
-    // Archives expire all the time, and are no queue's.
+    // A topic's archive expires messages all the time, and belongs to no queue.
     for topic in topics.in_memory() {
         expired.remove(&topic.record.placement.resource);
     }
-    // The queue that nobody reads is the likeliest to lose messages, and may not be in use.
+    // The rest are looked up in the control store. A queue that nobody reads is the likeliest to
+    // have messages expire, and may not be cached here.
     for resource in expired.keys().cloned().collect::<Vec<_>>() {
         for name in catalog.store.queue_names_mentioning(&resource).await? {
             catalog.cached(&name).await?.inspect(|queue| credit(queue, &mut expired));

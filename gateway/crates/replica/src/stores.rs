@@ -14,7 +14,7 @@ pub struct StoreSettings {
     pub account: Account,
     pub router: Arc<Router>,
     pub encryption: Option<Encryption>,
-    /// Whether AWS's 60 s bars after a purge or a delete apply.
+    /// Whether a purge or a delete starts AWS's 60 s cooldown.
     pub cooldowns: bool,
     /// For each use of the memory budget.
     pub max_buffered_bytes: usize,
@@ -51,7 +51,8 @@ impl Stores {
     }
 }
 
-/// A backend that is not ours stops the start. One that is out of reach fails only its own queues.
+/// A backend that belongs to another control store stops the start. One that is out of reach fails
+/// only its own queues.
 async fn check_backends(backends: &Backends) -> anyhow::Result<()> {
     let in_use = backends.iter().filter(|client| client.is_in_use());
     let checks =

@@ -15,7 +15,7 @@ pub struct Origin {
     pub secure: bool,
 }
 
-/// A move task stores its caller, and goes on acting as them.
+/// This is a stored format: a redrive task keeps its caller, and goes on acting as them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caller {
     /// `None` on a gateway with no credentials. For a role, its name and its session's.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 const MAX_ATTRIBUTES: usize = 10;
 const MAX_NAME_CHARS: usize = 256;
 
-/// A trace header is free of the message's size, so it needs a bound of its own.
+/// A trace header does not count towards the message's size, so it needs a limit of its own.
 pub const MAX_TRACE_HEADER_BYTES: usize = 4096;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +35,8 @@ impl From<Attribute> for AttributeValue {
 }
 
 impl AttributeValue {
-    /// SNS's guide to filters has this type, whose value SQS would refuse as no number.
+    /// Reads a `Number.Array`. SNS's guide to filters uses this type, but SQS's rule would refuse
+    /// its value as not a number.
     pub fn as_number_array(&self, name: &str) -> Option<Attribute> {
         let data_type = self.data_type.as_ref().filter(|it| *it == "Number.Array")?.clone();
         let text = self.string_value.as_ref().filter(|_| self.binary_value.is_none())?;

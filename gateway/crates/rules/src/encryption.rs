@@ -5,8 +5,8 @@ pub const MANAGED: &str = "SqsManagedSseEnabled";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ManagedSse {
     Off,
-    /// Nobody has said. Messages are sealed only if the operator has a key, since a lost control
-    /// store takes sealed messages with it.
+    /// The attribute was never set. Messages are sealed only if the operator has a key, since
+    /// sealed messages are lost if the control store is.
     #[default]
     ByDefault,
     /// A client or a declaration asked for it, so messages are sealed in any case.
@@ -14,7 +14,8 @@ pub enum ManagedSse {
 }
 
 impl ManagedSse {
-    /// Every queue that has the default is stored with `true`, so capitals mark the request.
+    /// The stored value. The default is stored as `true`, so an explicit request is told apart by
+    /// capitals.
     pub fn stored(self) -> &'static str {
         match self {
             Self::Off => "false",

@@ -188,7 +188,8 @@ impl ApiError {
     }
 }
 
-/// The cause goes to the log where it happens: it may name hosts and paths.
+/// The caller is not told the cause, which may name hosts and paths. That is logged where it
+/// happens.
 impl From<qferry_contract::Error> for ApiError {
     fn from(error: qferry_contract::Error) -> Self {
         let message = match error.kind {

@@ -26,7 +26,7 @@ pub fn is_plain_name(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
-/// ServiceStack knows the error by these words.
+/// The ServiceStack client recognises this error by its first words.
 pub fn no_queue(detail: impl std::fmt::Display) -> ApiError {
     Code::QueueDoesNotExist.because(format!("The specified queue does not exist: {detail}."))
 }
@@ -91,7 +91,8 @@ impl Account {
         self.ids().any(|known| known == id)
     }
 
-    /// Whether two ids name the same account: this one under two of its names, or any under one.
+    /// Whether two ids name the same account. They do if they are equal, or are both names of this
+    /// one.
     pub fn are_one(&self, first: &str, second: &str) -> bool {
         first == second || (self.is_known_as(first) && self.is_known_as(second))
     }

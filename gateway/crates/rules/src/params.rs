@@ -8,7 +8,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 
-/// Far above what any action takes, so its own rule speaks first; it bounds what decoding holds.
+/// Bounds the memory that decoding takes. It is far above any action's own limit, so users see that
+/// limit's error first.
 const MAX_ITEMS: usize = 200;
 
 /// A whole number. The Query protocol spells it as text.

@@ -93,7 +93,7 @@ impl Call<'_> {
         self.sns.context.access.authorize_outside(&self.caller, action, endpoint)
     }
 
-    /// As on AWS, another account has a say over the subscriptions that it made, and no others.
+    /// As on AWS, another account may act on the subscriptions that it made, and on no others.
     pub(crate) fn admit_to_subscription<'t>(
         &self,
         name: &str,

@@ -60,7 +60,8 @@ impl Wanted {
         Self { protocol, endpoint, attributes, principal, base_url: sns.own_url.clone() }
     }
 
-    /// Whether `record` delivers to the same place. A queue has many ARNs, and one subscription.
+    /// Whether `record` delivers to the same place. A queue has several ARNs, and they all count as
+    /// one endpoint.
     pub fn is(&self, account: &Account, record: &SubscriptionRecord) -> bool {
         let queue = account.name_in_arn(&self.endpoint);
         let is_same_queue = queue.is_some() && queue == account.name_in_arn(&record.endpoint);
@@ -158,7 +159,8 @@ pub async fn add(sns: &Sns, topic: &LiveTopic, wanted: &Wanted) -> Result<Subscr
         let record = record.as_mut().filter(|it| it.placement.id == topic.record.placement.id);
         let all = &mut record.ok_or_else(no_topic)?.subscriptions;
         let Some(existing) = all.iter_mut().find(|it| is_same(it)) else {
-            // Its outbox went with it, so it cannot simply be put back.
+            // The subscription was removed meanwhile, along with its outbox, so its record cannot
+            // just be added again.
             if was_there {
                 return Err(
                     Code::Unavailable.because("The subscription has just ended. Try again.")
@@ -184,7 +186,7 @@ pub async fn add(sns: &Sns, topic: &LiveTopic, wanted: &Wanted) -> Result<Subscr
     Ok(subscription)
 }
 
-/// The token is the proof, whoever calls.
+/// Anyone may call this, since the token is the proof.
 pub async fn confirm_subscription(call: &Call<'_>, request: Request) -> Result<Value> {
     let (name, token) =
         (call.topic_name(request.topic_arn.as_deref())?, required("Token", request.token)?);
@@ -224,7 +226,8 @@ pub async fn unsubscribe(call: &Call<'_>, request: Request) -> Result<Value> {
     }
 }
 
-/// Anyone who saw a message can follow its link, so the subscriber is told, and can come back.
+/// Handles an unsubscribe link. Anyone who saw a message can follow it, so the subscriber is told
+/// and can undo it.
 async fn leave(sns: &Sns, topic: &str, id: Uuid) -> Result<()> {
     let change = |_: Option<&LiveTopic>, record: &mut Option<TopicRecord>| {
         let mut all = record.iter_mut().flat_map(|record| &mut record.subscriptions);

@@ -57,7 +57,8 @@ impl Call<'_> {
         self.queue_named(self.name_in(url)?).await
     }
 
-    /// Does `work` on the cached queue, and once more if that proves to be out of date.
+    /// Does `work` on the cached queue, and again on a fresh one if the backend says that the
+    /// cached one is out of date.
     pub async fn on_queue<T, F: Future<Output = Result<T>>>(
         &self,
         url: Option<&str>,

@@ -29,7 +29,8 @@ pub struct Handle {
     pub placement: Uuid,
     /// The peer listener of the only replica that can use the receipt.
     pub owner: Option<SocketAddr>,
-    /// In milliseconds, which wrap around. With it any replica can tell how long a settle took.
+    /// The time of the receive, in milliseconds that wrap around. With it, any replica can tell how
+    /// long the consumer took.
     pub issued_at: Option<u32>,
     pub receipt: Receipt,
 }

@@ -19,7 +19,7 @@ use uuid::Uuid;
 pub const PATH: &str = "/receipts/1";
 const TAG_BYTES: usize = 32;
 
-/// The owner's own call may take ten seconds.
+/// It is a little longer than the ten seconds that the owner's own backend call may take.
 const TIMEOUT: Duration = Duration::from_secs(12);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -59,7 +59,8 @@ impl Peers {
             Forwarded { queue: queue.record.name.clone(), placement: queue.placement.id, steps };
         self.ask(owner, &request).await.unwrap_or_else(|error| {
             tracing::info!(%owner, error = format!("{error:#}"), "a receipt's owner did not answer");
-            // Its locks went with it if nothing listens there. Otherwise it may only be slow.
+            // If nothing listens there, the owner has gone and so have its locks. After any other
+            // error it may only be slow.
             let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
             let gone = io.is_some_and(|io| io.kind() == std::io::ErrorKind::ConnectionRefused);
             vec![if gone { Verdict::Lapsed } else { Verdict::Unsettled }; count]

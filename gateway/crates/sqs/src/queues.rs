@@ -69,8 +69,8 @@ pub async fn create(
     sqs.catalog.create(name, &attributes, tags).await
 }
 
-/// For a create of a queue that exists: the attribute that differs, if one does. AWS encrypts by
-/// default, so asking for that is no difference, and the queue is sealed from now on.
+/// For a create of a queue that exists: the first attribute that differs, if any. AWS encrypts by
+/// default, so a request for encryption is no difference. It makes the queue sealed from now on.
 pub async fn reconcile(
     sqs: &Sqs,
     queue: &LiveQueue,

@@ -39,7 +39,8 @@ enum Form {
 }
 
 impl Form {
-    /// A batch has one code for every stale handle. gocloud.dev ends its subscriber on any other.
+    /// In a batch, every stale handle gets the same code, because gocloud.dev stops its subscriber
+    /// on any other.
     fn stale(self, code_when_single: Code) -> Code {
         match self {
             Self::Single => code_when_single,
@@ -165,7 +166,7 @@ async fn apply(
     Ok(shares.into_iter().flatten().collect::<BTreeMap<_, _>>().into_values().collect())
 }
 
-/// The verdicts of a placement that the queue has left, and that may have been retired.
+/// Adjusts the verdicts of a placement that the queue has left, and that may have been retired.
 fn left_behind(
     queue: &LiveQueue,
     verdicts: qferry_contract::Result<Vec<Verdict>>,
@@ -201,7 +202,7 @@ async fn open_handles(
             .because("ReceiptHandle is from another queue, or an earlier one of this name."))
     };
     let receipts = entries.iter().map(open).collect();
-    // The handle may be of a successor that this replica has not heard of yet.
+    // The handle may be from a newer placement or incarnation that this replica has not read yet.
     if foreign {
         let current = Box::pin(call.sqs.catalog.fresh(&queue.record.name)).await?;
         if current.is_none_or(|current| current.placement.id != queue.placement.id) {

@@ -100,7 +100,8 @@ async fn receive_at(
         if !deliveries.is_empty() || !has_time || sqs.stopping.is_cancelled() {
             break deliveries;
         }
-        // The poll ended early since the queue or its dead-letter queue changed, and starts again.
+        // The poll ended early because the queue or its dead-letter queue changed. It starts again
+        // on the new record.
         if queue.native.lease.is_outdated() {
             return Err(Error::fenced().into());
         }

@@ -1,4 +1,4 @@
-//! Carrying out a move task: claim, ingest, settle. A crash repeats a step, and loses nothing.
+//! Carrying out a redrive task: claim, ingest, settle. A crash repeats a step, and loses nothing.
 //!
 //! One replica holds a task under a lease. When the lease ends, any replica takes it up.
 
@@ -125,7 +125,8 @@ async fn move_some(sqs: &Sqs, task: &RedriveTask, size: usize, step: &mut Step) 
     let source = source.filter(|queue| queue.record.incarnation == task.source_incarnation);
     let source = source.ok_or_else(qferry_contract::Error::fenced)?;
     if source.record.moving.stage().is_some_and(|stage| stage != Stage::Sweeping) {
-        // Its messages are in two places, and finding none in one would end the task.
+        // A moving queue has messages in two places, and finding none in one of them would end the
+        // task too early.
         return Err(Code::Unavailable.because(format!("{} is moving.", task.source)));
     }
     let receive =
@@ -135,7 +136,8 @@ async fn move_some(sqs: &Sqs, task: &RedriveTask, size: usize, step: &mut Step) 
     let (receives, serial) = (vec![receive], task.moved);
     let claim = Claim { receives, serial, max_wait, uncounted: true, ..Claim::default() };
     let mut deliveries: Vec<Delivery> = Vec::new();
-    // A broker may answer with nothing though it has more, and nothing ends the task.
+    // An empty claim ends the task, and some brokers return nothing although they have messages. On
+    // those the claim is repeated.
     for _ in 0..=can.empty_claim_repeats {
         if deliveries.is_empty() {
             let claimed = source.client.claim_own(&source.native, claim.clone()).await?;
@@ -161,7 +163,8 @@ async fn move_some(sqs: &Sqs, task: &RedriveTask, size: usize, step: &mut Step) 
 
 type Moves = BTreeMap<String, (Arc<LiveQueue>, Vec<Ingested>)>;
 
-/// Sorts messages by destination, up to the first that cannot go, and gives the reason for that.
+/// Groups the messages by destination. It stops at the first that cannot be moved, and gives the
+/// reason.
 async fn route(
     sqs: &Sqs,
     task: &RedriveTask,
@@ -207,7 +210,8 @@ async fn destination_for(
     Ok((queue, envelope))
 }
 
-/// The new id follows from the old, so that a FIFO queue knows a repeated step's message.
+/// The new id is derived from the old, so that a FIFO queue recognises the message if a step is
+/// repeated.
 fn as_new(message: &Message, envelope: bytes::Bytes, now: Micros) -> Message {
     Message {
         id: Uuid::new_v5(&message.id, &message.sent_at.to_be_bytes()),

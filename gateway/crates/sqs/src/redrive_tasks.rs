@@ -1,4 +1,5 @@
-//! Starting, cancelling and listing message move tasks. `move_runner` carries them out.
+//! Starting, cancelling and listing redrive tasks, which SQS calls message move tasks.
+//! `redrive_runner` carries them out.
 
 use crate::call::Call;
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -180,7 +180,7 @@ pub async fn purge_queue(call: &Call<'_>, request: OnlyQueue) -> Result<Done> {
     }
     let purged = moving::purge(&catalog.store, &queue).await;
     if barred && purged.is_err() {
-        // The caller's retry must not be barred by a purge that failed.
+        // A purge that failed must not start the cooldown, or the caller could not retry it.
         let lift = |_: &LiveQueue, record: &mut QueueRecord, _| {
             record.purged_at = None;
             Ok(())

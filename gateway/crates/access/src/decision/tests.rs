@@ -62,7 +62,7 @@ fn allowed(action: &str, statements: &Value) -> String {
     CALLERS.into_iter().filter(may).collect::<Vec<_>>().join(" ")
 }
 
-/// Whom the statement stops from sending, of all who could without it.
+/// The callers that could send without this statement, and cannot with it.
 fn denied(denial: &Value) -> String {
     let left = allowed("SendMessage", &json!([statement("Allow", json!({})), denial]));
     let is_stopped = |name: &&str| *name != "idle-guest" && !left.split(' ').any(|it| it == *name);
@@ -70,7 +70,8 @@ fn denied(denial: &Value) -> String {
     if stopped.len() == CALLERS.len() - 1 { "all".into() } else { stopped.join(" ") }
 }
 
-/// About everyone and everything, but for `changes`. A null removes an element.
+/// A statement about every principal, action and resource, with `changes` applied. A null removes
+/// an element.
 fn statement(effect: &str, changes: Value) -> Value {
     let mut statement =
         json!({ "Effect": effect, "Principal": "*", "Action": "sqs:*", "Resource": QUEUE });

@@ -69,8 +69,8 @@ fn objection(settings: &AdminSettings, request: &Request) -> Option<&'static str
         return Some(why);
     }
     let host = header(HOST.as_str());
-    // A page can point its own name at this address, and is then of the same origin. It cannot
-    // know the token, so the name matters only where there is none.
+    // With DNS rebinding, another site can point its own name at this address and so pass as the
+    // same origin. It cannot know the token, so the name is checked only where there is no token.
     if settings.token.is_none() && host.is_some_and(|host| !is_ours(settings, host)) {
         return Some("this Host is not known: use an address, or set admin_hosts or admin_token\n");
     }
@@ -86,7 +86,8 @@ fn objection(settings: &AdminSettings, request: &Request) -> Option<&'static str
     if is_foreign && !is_link {
         return Some("another site's page may not use the admin listener\n");
     }
-    // No form can send this type, in a browser too old to say where a request comes from.
+    // An old browser does not say where a request comes from. Requiring JSON stops another site's
+    // form there, since a form cannot send this content type.
     let is_json =
         header(CONTENT_TYPE.as_str()).is_some_and(|it| it.starts_with("application/json"));
     (!is_reading && !is_json).then_some("Content-Type must be application/json\n")

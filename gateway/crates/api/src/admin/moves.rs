@@ -50,7 +50,8 @@ async fn show(State(replica): Shared, Path(name): Path<String>) -> Answer<Report
 async fn begin(State(replica): Shared, Path(name): Path<String>, body: Bytes) -> Answer<Reports> {
     let request: Request = read(&body)?;
     let (shared, queue, dry_run) = (Arc::clone(&replica.moves), name.clone(), request.dry_run);
-    // A caller that hangs up must not leave a queue moving without its dead-letter queue.
+    // This runs in its own task, so that a caller who hangs up does not leave a queue moving
+    // without its dead-letter queue.
     let begun =
         tasks::run_to_completion(async move { request::begin(&shared, &queue, &request).await })
             .await;

@@ -1,4 +1,5 @@
-//! Removing a policy, which may deny every key the permission to change it.
+//! Removing a policy through the admin listener. It is the way out of a policy that denies every
+//! key the permission to change it.
 
 use super::{Answer, Json};
 use axum::Router;

@@ -74,7 +74,7 @@ pub struct Item {
     pub kind: Kind,
     pub name: String,
     pub outcome: Outcome,
-    /// What of it was not carried, or why all of it was not.
+    /// The parts that were left out, or the reason why the whole item was skipped.
     pub not_carried: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -90,7 +90,7 @@ pub enum Kind {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
-    /// In a dry run: it would be.
+    /// In a dry run, this means that it would be imported.
     Imported,
     /// The gateway has it already, and it was left as it is.
     Present,

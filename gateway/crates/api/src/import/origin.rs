@@ -1,4 +1,4 @@
-//! Whether the gateway's queue or topic of a name is the origin's, or another's that has the name.
+//! Telling whether the gateway's queue or topic came from this origin, or only has the same name.
 
 use super::{Import, Result, Stop};
 use qferry_contract::{ErrorKind, KeyValueStore};
@@ -31,7 +31,8 @@ impl Import<'_> {
                 "the gateway has another queue of this name, on {backend}"
             )));
         }
-        // The endpoint has another address than before. The adapter knows if it is the same account.
+        // The backend's endpoint may have a new address. The adapter refuses the call if the queue
+        // belongs to another account.
         match self.origin.call(true, |to| to.counts(&queue.native)).await {
             Err(error) if error.kind == ErrorKind::Unusable => Err(Stop::Skip(error.message)),
             counts => Ok(counts.map(drop)?),
@@ -49,8 +50,9 @@ impl Import<'_> {
         Err(Stop::Skip(format!("the gateway has another topic of this name, {other}")))
     }
 
-    /// For a topic with no note. AWS's default policy names its topic, and an import carries that.
-    /// With no such sign, a topic belongs to the gateway's own account.
+    /// Guesses for a topic whose origin was not recorded. AWS's default policy names its topic's
+    /// ARN, and an import keeps that policy. A topic without one is taken to belong to the
+    /// gateway's own account.
     fn seems_to_be(&self, topic: &TopicRecord, arn: &str) -> bool {
         let (policy, ending) = (topic.attributes.get("Policy"), format!(":{}", topic.name));
         let texts = policy.into_iter().flat_map(|policy| policy.split('"'));

@@ -1,4 +1,5 @@
-//! Carrying a policy. Nothing comes over with less protection than it had, unless the operator says so.
+//! Importing a policy. Nothing is imported with less protection than it had, unless the operator
+//! allows that.
 
 use super::{Import, Item, Result, Stop};
 use qferry_rules::attributes::AttributeMap;
@@ -9,7 +10,8 @@ use serde_json::Value;
 #[must_use]
 pub struct Unenforceable(Vec<String>);
 
-/// Takes out of `attributes` what would not do here what it does at the origin, and lists it.
+/// Removes from `attributes` whatever would not have the same effect here as at the origin, and
+/// lists it in `item`.
 pub fn keep_enforceable(
     target: Target,
     attributes: &mut AttributeMap,

@@ -17,7 +17,8 @@ const READ_ONLY: [&str; 6] = [
     "QueueArn",
 ];
 
-/// The gateway keeps these the same at the origin, so without one it would change the queue there.
+/// The gateway writes these attributes back to the origin's queue. Leaving one out would reset it
+/// there, so a queue is skipped if one cannot be kept.
 const ESSENTIAL: [&str; 6] = [
     "DeduplicationScope",
     "DelaySeconds",

@@ -1,4 +1,4 @@
-//! Making topics and their subscriptions again. The origin's go on as they are.
+//! Recreating topics and their subscriptions. Those at the origin are left as they are.
 
 use super::origin::home_of;
 use super::policies::{self, Unenforceable};
@@ -75,7 +75,7 @@ impl Import<'_> {
         }
         let is_present = present.is_some();
         if is_present || !self.request.dry_run {
-            // For one that is there, this only compares.
+            // If the topic exists, this only compares it with the origin's.
             let differing = topics::create(self.sns, name, &attributes, &tags).await?;
             item.notes.extend(differing.map(|what| format!("its {what} differ from the origin's")));
             match self.sns.context.topics.fresh(name).await?.filter(|_| !is_present) {
@@ -151,7 +151,8 @@ impl Import<'_> {
         if attributes.remove("ReplayPolicy").is_some() {
             item.not_carried.push("attribute ReplayPolicy: the archive stays at the origin".into());
         }
-        // All or nothing: without its filter or its format, it would deliver the wrong messages.
+        // A subscription is imported with all its attributes or not at all. Without its filter or
+        // its format, it would deliver the wrong messages.
         let kind = sns.destinations.kind(&protocol)?;
         let settings = SubscriptionSettings::parse(&attributes)?;
         let queues =

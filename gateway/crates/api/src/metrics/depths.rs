@@ -18,13 +18,15 @@ use tokio::time::{Instant, timeout};
 /// The least time from the end of one round of readings to the start of the next.
 const PERIOD: Duration = Duration::from_secs(10);
 
-/// How long whoever starts a round waits for it, before making do with the last one.
+/// How long the caller that starts a round waits for it. After that it uses the previous round's
+/// readings.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 const ROUND_LIMIT: Duration = Duration::from_secs(60);
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(300);
 
-/// Few, so that clients keep most of a backend's connections.
+/// How many queues are read at once. It is low, so that clients keep most of a backend's
+/// connections.
 const AT_ONCE: usize = 2;
 
 /// `None` is unknown.

@@ -12,9 +12,10 @@ pub type Counters<K> = BTreeMap<K, u64>;
 pub struct Names<K> {
     /// Those that have had traffic. They keep their series for as long as they exist.
     kept: HashSet<String>,
-    /// The rest, as of the last scrape.
+    /// The counters of those without a series of their own, as of the last scrape.
     unnamed: HashMap<String, Counters<K>>,
-    /// Grows by what they gain, since their plain sum would fall when one is deleted.
+    /// The counters of `(other)`. They grow by each increase in `unnamed`, since a plain sum would
+    /// fall when a queue is deleted.
     other: Counters<K>,
 }
 
@@ -69,7 +70,7 @@ impl<K: Ord + Copy> Names<K> {
     }
 }
 
-/// A counter that has fallen has started again, as when its queue was made anew.
+/// How much a counter has risen. One that has fallen was reset, as when its queue is created again.
 pub fn gain(earlier: Option<u64>, now: u64) -> u64 {
     now.checked_sub(earlier.unwrap_or(0)).unwrap_or(now)
 }

@@ -31,9 +31,9 @@ pub struct Rates(Mutex<History>);
 
 #[derive(Default)]
 struct History {
-    /// Of the queues that have had traffic.
+    /// The last reading of each queue that has had traffic.
     counters: HashMap<String, Step>,
-    /// Of those that have had some lately.
+    /// The recent steps of each queue that has had traffic lately.
     charts: HashMap<String, VecDeque<Step>>,
     total: VecDeque<Step>,
 }
@@ -91,7 +91,8 @@ impl Rates {
         Chart { step_seconds: STEP.as_secs(), steps: self.0.lock().total.clone().into() }
     }
 
-    /// The last `most` steps. `None` if the queue may have had traffic that there was no room for.
+    /// The last `most` steps. `None` if the queue may have had traffic that was not recorded
+    /// because there were too many charts.
     pub fn of(&self, queue: &str, most: usize) -> Option<Chart> {
         let history = self.0.lock();
         let chart = history.charts.get(queue);

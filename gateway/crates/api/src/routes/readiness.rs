@@ -20,7 +20,8 @@ const CONTROL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Kubernetes gives a probe one second by default, and a slow backend must not use that up.
 const BACKEND_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// How long a check's answer is given to later callers. A cloud's quota pays for a backend's.
+/// How long a check's answer is reused. A backend's is reused for longer, since each ping uses up a
+/// cloud's quota.
 const CONTROL_ANSWER_LASTS: Duration = Duration::from_millis(250);
 const BACKEND_ANSWER_LASTS: Duration = Duration::from_secs(5);
 
@@ -66,7 +67,8 @@ async fn line_if_down(backend: &Arc<BackendClient>, check: &Check) -> Option<Str
     let pinged = Arc::clone(backend);
     let ping = async move { pinged.call(false, |to| to.ping()).await.is_ok() };
     let answered = timeout(BACKEND_TIMEOUT, check.passes(BACKEND_ANSWER_LASTS, ping)).await;
-    // A ping waits in line behind the queues' calls, whose outcomes tell busy from down.
+    // A slow ping does not mean that the backend is down, since it may be waiting behind other
+    // calls. The outcome of the last call tells which it is.
     let is_down = answered == Ok(false) || backend.is_failing();
     is_down.then(|| format!("backend {} does not answer\n", backend.name))
 }

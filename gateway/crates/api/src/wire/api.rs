@@ -34,7 +34,8 @@ impl Api {
         }
     }
 
-    /// What the unchecked signature names. It gives an error its form until the action is known.
+    /// The service that the signature names, before that is checked. It decides the format of an
+    /// error until the action is known.
     pub fn hinted_by(headers: &HeaderMap) -> Self {
         let scope = header(headers, AUTHORIZATION).and_then(|it| it.split_once("/aws4_request"));
         scope.and_then(|(start, _)| Self::named(start.rsplit('/').next()?)).unwrap_or(Self::Sqs)

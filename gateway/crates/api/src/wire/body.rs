@@ -8,11 +8,11 @@ use qferry_engine::budget::{Portion, Share};
 use qferry_rules::error::{Code, Result};
 use std::time::Duration;
 
-/// JSON may spell each byte of a 1 MiB message with six.
+/// A message may have 1 MiB, and JSON may escape each of its bytes as six.
 const MAX_BODY_BYTES: usize = 7 << 20;
 
-/// A body up to this size is covered by the limit on connections, so that a flood of large sends
-/// cannot shut out receives and deletes.
+/// A body up to this size is not counted against the memory budget, since the limit on connections
+/// bounds it. So a flood of large sends cannot shut out receives and deletes.
 const UNCHARGED_BYTES: usize = 4096;
 
 /// An answer up to this size goes into the socket's own buffer at once.
@@ -32,7 +32,8 @@ pub async fn read(
         let (mut bytes, mut share) = (Vec::new(), None::<Share>);
         let mut refusal = (announced > MAX_BODY_BYTES).then(too_large);
         let mut seen = 0;
-        // A refused body is read on and dropped: most clients read no answer until they have sent.
+        // The rest of a refused body is read and dropped, because most clients do not read the
+        // answer until they have sent everything.
         while seen < 4 * MAX_BODY_BYTES && announced < 4 * MAX_BODY_BYTES {
             let Some(frame) = body.frame().await else { break };
             let cut = |_| Code::RequestTimeout.because("The request's body was cut short.");

@@ -161,7 +161,8 @@ impl RequestHandler {
         let base_url = &self.base_url(peer, &caller, &head);
         let (path, trace_header) =
             (head.uri.path().to_owned(), header(&head.headers, TRACE_ID).map(str::to_owned));
-        // The head holds the buffer that it was read into, which a long poll would keep for nothing.
+        // The head keeps the connection's read buffer alive, so it is dropped before a long poll
+        // starts.
         drop(head);
         let trace_header = trace_header.as_deref();
         match action {
@@ -227,7 +228,8 @@ impl RequestHandler {
     fn find_action(&self, name: &str, head: &Parts, protocol: Protocol) -> Result<&'static Action> {
         let action = Action::named(name)
             .ok_or_else(|| Code::InvalidAction.because(format!("There is no action {name:?}.")))?;
-        // As on AWS. JSON clients that use a queue's URL as their endpoint are not held to this.
+        // AWS refuses these two actions at a queue's URL. JSON requests are let through, since some
+        // clients use a queue's URL as their endpoint.
         if protocol != Protocol::Json && matches!(name, "CreateQueue" | "ListQueues") {
             let mut segments = head.uri.path().rsplit('/').filter(|segment| !segment.is_empty());
             if segments

@@ -24,7 +24,7 @@ pub enum Protocol {
 impl Protocol {
     pub fn of(headers: &HeaderMap) -> Self {
         let starts = |name, with| header(headers, name).is_some_and(|text| text.starts_with(with));
-        // Some clients name a target beside a form, so the content type comes first.
+        // Some clients send `X-Amz-Target` with a form body, so the content type decides first.
         let is_form = || starts(CONTENT_TYPE, "application/x-www-form-urlencoded");
         if starts(CONTENT_TYPE, "application/x-amz-json")
             || (headers.contains_key(TARGET) && !is_form())

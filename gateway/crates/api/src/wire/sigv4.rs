@@ -193,8 +193,8 @@ fn canonical_request(
     body: &[u8],
 ) -> Result<Vec<u8>> {
     let is_signed = |name| signed_headers.split(';').any(|signed| signed == name);
-    // Whoever saw a request must not be able to turn it into another action: by changing its
-    // target, or by calling its JSON a form.
+    // The header that selects the action must be signed. Otherwise someone who saw a request could
+    // turn it into another action, by changing its target or by relabelling its JSON as a form.
     let (needed, chooses_action) = match Protocol::of(&head.headers) {
         Protocol::Json => ("x-amz-target", head.headers.contains_key("x-amz-target")),
         _ => ("content-type", is_signed("x-amz-target")),
@@ -212,7 +212,8 @@ fn canonical_request(
     let start =
         format!("{}\n{}\n{}\n", head.method, canonical_path(head.uri.path()), pairs.join("&"));
     let mut request = start.into_bytes();
-    // Through a set, so that naming one large header many times costs nothing.
+    // The names go through a set, so that a request cannot multiply the work by naming one large
+    // header many times.
     for name in signed_headers.split(';').collect::<BTreeSet<_>>() {
         request.extend(name.as_bytes());
         for (position, value) in head.headers.get_all(name).iter().enumerate() {

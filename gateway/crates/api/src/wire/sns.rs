@@ -12,7 +12,8 @@ use qferry_sns::{Call, publish, subscriptions, topics};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-/// What a subscriber is sent links to. The token or the ARN in the link is its proof.
+/// The actions that a subscriber is sent links to. They need no signature, since the token or the
+/// ARN in the link is the proof.
 const LINKS: [&str; 2] = ["ConfirmSubscription", "Unsubscribe"];
 
 type Run = for<'a> fn(&'a Call<'a>, Value) -> BoxFuture<'a, Result<Value>>;
@@ -55,7 +56,8 @@ const ACTIONS: &[Action] = actions! {
 };
 
 impl Action {
-    /// Both services have the actions on permissions, and only SNS's name a topic.
+    /// Both SQS and SNS have `AddPermission` and `RemovePermission`. Such a request is for SNS only
+    /// if it names a topic.
     pub fn asked_for(name: &str, input: &Input) -> Option<&'static Self> {
         let Input::Query(parameters) = input else { return None };
         let names_topic = || parameters.iter().any(|(name, _)| name == "TopicArn");

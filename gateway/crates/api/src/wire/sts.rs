@@ -41,8 +41,8 @@ fn assumed_role_arn(iam_arn: &str, user_id: &str) -> String {
     format!("arn:{partition}:sts::{account}:assumed-role/{}", user_id.replace(':', "/"))
 }
 
-/// A request for a role needs no signature, since its token is its proof. No other unsigned
-/// request is worth parsing.
+/// Whether an unsigned request is worth parsing. Only `AssumeRoleWithWebIdentity` needs no
+/// signature, since its token is the proof.
 pub fn may_ask_for_a_role(protocol: Protocol, body: &[u8]) -> bool {
     protocol != Protocol::Json && body.len() <= MAX_UNSIGNED_BYTES
 }

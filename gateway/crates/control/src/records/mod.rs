@@ -15,7 +15,7 @@ pub use topic::{Confirmation, Replay, SubscriptionRecord, TopicRecord};
 use qferry_contract::{Error, ErrorKind, Micros, seconds};
 use serde::de::DeserializeOwned;
 
-/// How long AWS bars a name after a delete, and a queue after a purge.
+/// How long AWS refuses to reuse a deleted queue's name, or to purge a queue again.
 pub const COOLDOWN: Micros = seconds(60);
 
 /// How long a call has to finish what it began before background work takes over.

@@ -19,8 +19,8 @@ pub struct Move {
     pub family: Vec<String>,
     pub started_at: Micros,
     pub ended: bool,
-    /// The run that holds the move, and until when. A run that ends with all its claims accounted
-    /// for takes its name away.
+    /// The run that holds the move's lease. A run clears this when it ends with all its claims
+    /// accounted for, so a name left here tells the next run that this one was interrupted.
     pub runner: Option<Uuid>,
     pub leased_until: Micros,
     /// The operator has asked for the sweep to end.
@@ -44,7 +44,7 @@ impl From<&Placement> for Site {
     }
 }
 
-/// What has left the source by other ways than copying. Every replica adds to it.
+/// The messages that have left the source without being copied. Every replica adds to these counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RemovedCounts {
     /// Deleted by a consumer, or dead-lettered.
@@ -61,19 +61,19 @@ impl std::ops::AddAssign for RemovedCounts {
     }
 }
 
-/// What the runner alone writes.
+/// The part of a move's record that only its runner writes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub copied: u64,
-    /// Those of the copied that were sent straight to the source, after the cut.
+    /// How many of the copied messages had been sent straight to the source after the cut.
     pub late: u64,
     pub last_late_at: Option<Micros>,
     pub stuck: Vec<Stuck>,
-    /// How many the source has, if it can say.
+    /// How many messages the source has, if it can count them.
     pub remaining: Option<u64>,
     /// What the move is waiting for, when all is well.
     pub waiting: Option<String>,
-    /// What failed. It is tried again by itself.
+    /// The last failure. The move is tried again without the operator's help.
     pub paused: Option<String>,
 }
 

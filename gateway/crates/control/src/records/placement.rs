@@ -10,19 +10,20 @@ pub struct Placement {
     pub id: Uuid,
     pub backend: String,
     pub profile: String,
-    /// What the route tolerated at creation. It applies once no route leads here.
+    /// What the route tolerated when the placement was made. It is used if no route leads to this
+    /// backend any longer.
     pub tolerate: Vec<Tolerance>,
     pub resource: String,
     pub epoch: u32,
 }
 
 impl Placement {
-    /// Where the ledger has its estimated counts.
+    /// The key of the entry that holds its estimated counts.
     pub fn estimate_key(&self) -> String {
         format!("estimate/{}", self.id)
     }
 
-    /// Where the ledger has the progress of a replay into this outbox.
+    /// The key of the entry that holds the progress of a replay into this outbox.
     pub fn replay_key(&self) -> String {
         format!("replay/{}", self.id)
     }

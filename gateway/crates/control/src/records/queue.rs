@@ -15,7 +15,7 @@ pub struct QueueRecord {
     /// Rises with each write. A write succeeds only over the version that it read.
     pub version: i64,
     pub state: State,
-    /// The last takes the sends. There is one, except during a move.
+    /// The last one takes the sends. There is only one, except during a move.
     pub placements: Vec<Placement>,
     #[serde(default, skip_serializing_if = "Moving::never")]
     pub moving: Moving,
@@ -57,7 +57,7 @@ impl QueueRecord {
         format!("{} {}", self.incarnation, self.version)
     }
 
-    /// Where the ledger has what all replicas have seen of its use.
+    /// The key of the entry that holds what all replicas have seen of the queue's use.
     pub fn usage_key(&self) -> String {
         format!("usage/{}", self.incarnation)
     }
@@ -71,7 +71,7 @@ pub enum State {
     Active,
     /// Active, with settings that the backend may not have yet.
     Updating,
-    /// The name is barred until this time.
+    /// The name cannot be used again until this time.
     Deleted {
         barred_until: Micros,
     },
@@ -83,15 +83,17 @@ impl State {
     }
 }
 
-/// What moves to other backends, past and present, mean for calls on a queue.
+/// What calls on a queue need to know about its present and past moves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Moving {
     pub now: Option<MoveState>,
-    /// The last few placements that it has left, whose handles clients may still hold.
+    /// The last few placements that the queue has left. Clients may still hold receipt handles from
+    /// them.
     pub former: Vec<Uuid>,
-    /// Until when a FIFO send may repeat one that another placement took.
+    /// Until this time, a FIFO send may be a repeat of one that another placement stored.
     pub remembers_until: Micros,
-    /// A move was reversed. Until then, the queue may have messages that its copier claimed.
+    /// After a reversed move: until this time, the receive counts of the queue's messages may
+    /// include the copier's claims.
     #[serde(default)]
     pub own_claims_until: Micros,
 }
@@ -113,7 +115,7 @@ pub struct MoveState {
     /// It undoes a move that had not ended, so its target is that move's source.
     pub reverses: bool,
     pub hold: Option<Hold>,
-    /// When it was cut, or until then, when it began.
+    /// The time of the cut. Before the cut, the time when the move began.
     pub since: Micros,
 }
 
@@ -123,7 +125,8 @@ pub enum Stage {
     /// Before the cut: the source still takes the sends, and the target is being made.
     Preparing,
     Copying,
-    /// The source cannot be known to be empty, and whatever appears there is copied.
+    /// The source cannot be proved empty, so whatever appears there is copied until the operator
+    /// finishes the move.
     Sweeping,
     /// The source may be gone already.
     Retiring,

@@ -14,7 +14,7 @@ pub struct TopicRecord {
     pub version: Uuid,
     /// Counts the writes.
     pub revision: i64,
-    /// Holds the dedup memory and the archive.
+    /// The resource that holds its deduplication records and its archive.
     pub placement: Placement,
     pub attributes: AttributeMap,
     pub tags: BTreeMap<String, String>,
@@ -33,12 +33,13 @@ pub struct SubscriptionRecord {
     pub principal: String,
     /// Where its links lead, unless `public_url` is set.
     pub base_url: String,
-    /// Set until the endpoint has confirmed. It is kept, so that a link can be followed twice.
+    /// The token that the endpoint was sent, if it had to confirm. It is kept afterwards, so that
+    /// the link can be followed twice.
     pub confirmation: Option<Confirmation>,
     pub confirmed: bool,
     /// Only a signed call can end it.
     pub authenticated: bool,
-    /// It followed its unsubscribe link, and can still take that back.
+    /// The subscriber followed an unsubscribe link, and can still undo that.
     pub left: bool,
     pub replay: Option<Replay>,
 }

@@ -1,4 +1,4 @@
-//! The key-value store, which is the table `entries`.
+//! The key-value store, which is the table `notes`.
 
 use super::{Store, to_json};
 use crate::database::Statement;
@@ -48,7 +48,8 @@ impl Store {
         self.sql("DELETE FROM {schema}notes WHERE name = $1").bind(key)
     }
 
-    /// Writes the notes if `queue` is still the queue's record, and before any change to it.
+    /// Writes the entries only if `queue` is still the queue's latest record. A change to that
+    /// record waits until they are written.
     pub async fn write_entries_if_unchanged(
         &self,
         queue: &QueueRecord,
@@ -61,7 +62,7 @@ impl Store {
         self.change(lock.bind(queue.version), vec![self.writing_entries(entries, keep)?]).await
     }
 
-    /// Writes some notes and removes others, in one transaction.
+    /// Writes some entries and removes others, in one transaction.
     pub async fn replace_entries(
         &self,
         old: &[String],
@@ -90,7 +91,7 @@ impl Store {
         self.texts(self.sql(select).bind(prefix).bind(format!("{prefix}~"))).await
     }
 
-    /// Removes some expired notes, and says whether there were any.
+    /// Removes some expired entries, and says whether there were any.
     pub async fn delete_expired_entries(&self) -> Result<bool> {
         let delete = "DELETE FROM {schema}notes WHERE expires_at <= {now} AND name IN (
                           SELECT name FROM {schema}notes

@@ -48,12 +48,12 @@ impl Store {
         now.inspect(|now| self.time.set(*now))
     }
 
-    /// As [`Self::now`], without asking. It may be late by as long as the last answer took.
+    /// As [`Self::now`], without a query. It may lag by as long as the last such query took.
     pub fn known_time(&self) -> Micros {
         self.time.now()
     }
 
-    /// A time of the store as a timestamp, for users and for messages.
+    /// Converts a time of the store to a timestamp that users and messages can be given.
     pub fn timestamp(&self, time: Micros) -> Micros {
         match self.database.dialect() {
             Dialect::Sqlite => self.time.on_the_machine(time),
@@ -120,10 +120,11 @@ impl Store {
     /// Whether it can be read and written, as far as can be told within `time_limit`.
     pub async fn is_usable(&self, time_limit: Duration) -> bool {
         let write = match self.database.dialect() {
-            // It writes no page, so a full disk, where consumers can go on, does not fail it.
+            // This writes no page, so it passes on a full disk. That is intended, since consumers
+            // can still work there.
             Dialect::Sqlite => "UPDATE store SET change_count = change_count",
-            // A real commit, which waits for a synchronous standby. The session's own note locks
-            // nothing that another replica needs.
+            // This is a real commit, so it waits for a synchronous standby. Each session writes its
+            // own row, so it locks nothing that another replica needs.
             Dialect::Postgres { .. } => {
                 "INSERT INTO {schema}notes VALUES ('ready/' || pg_backend_pid(), '', {now})
                  ON CONFLICT (name) DO UPDATE SET expires_at = excluded.expires_at"
@@ -134,12 +135,14 @@ impl Store {
             timeout(time_limit, self.changes()),
             timeout(time_limit, self.change(self.sql(write), Vec::new()))
         );
-        // The check waits in line, so on a busy store another's write will do.
+        // The check queues behind other writes. If it times out while one of those succeeds, the
+        // store is usable.
         let others_wrote = |_| self.writes.load(Ordering::Relaxed) > writes_before;
         matches!(read, Ok(Ok(_))) && written.map_or_else(others_wrote, |written| written.is_ok())
     }
 
-    /// Rewrites the store's files, since the old value of a changed note stays in their free space.
+    /// Rewrites the store's files, since the old value of a changed entry stays in their free
+    /// space.
     pub async fn erase_old_values(&self) -> Result<()> {
         let run = |sql| bounded(self.database.query(Purpose::Write, self.sql(sql)));
         if let Dialect::Postgres { .. } = self.database.dialect() {
@@ -170,7 +173,8 @@ fn damaged(error: serde_json::Error) -> Error {
     Error::new(ErrorKind::Failed, format!("control store: {error}"))
 }
 
-/// Boxed, so that the futures of calls on messages, which seldom come here, stay small.
+/// Gives `work` the store's deadline. It is boxed so that it does not enlarge the futures of calls
+/// on messages, which seldom come here.
 fn bounded<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
     let work = timeout(DEADLINE, Box::pin(work));
     async {

@@ -6,7 +6,7 @@ use crate::records::Move;
 use qferry_contract::{Error, ErrorKind, Result, random};
 use uuid::Uuid;
 
-/// How often a write starts again because another replica's came between its read and itself.
+/// How often a write is tried again because another replica wrote after our read.
 const ATTEMPTS: usize = 16;
 
 impl Store {
@@ -32,7 +32,8 @@ impl Store {
         self.records(self.sql(select).bind(i64::from(ended)).bind(limit as i64)).await
     }
 
-    /// Applies `change` to the move's latest record. `None` if it declines, or the move is gone.
+    /// Applies `change` to the move's latest record. `None` if `change` returns false, or the move
+    /// is gone.
     pub async fn update_move(
         &self,
         queue: &str,

@@ -14,7 +14,8 @@ impl Store {
         Ok(self.records(query).await?.pop())
     }
 
-    /// The records that have another [`QueueRecord::version_text`]. A missing one is empty.
+    /// The records whose [`QueueRecord::version_text`] is not the one given. The text is empty for
+    /// a queue that has no record.
     pub async fn queues_differing_from(
         &self,
         versions: &BTreeMap<&str, String>,

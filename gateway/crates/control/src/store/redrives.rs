@@ -6,7 +6,7 @@ use qferry_contract::{Micros, Result};
 use uuid::Uuid;
 
 impl Store {
-    /// Fails to add the task if its source has an active one.
+    /// Adds the task, unless its source already has an active one.
     pub async fn add_task(&self, task: &RedriveTask) -> Result<bool> {
         let source = task.source_incarnation.to_string();
         let insert = "INSERT INTO {schema}move_tasks VALUES ($1, $2, $3, $4, $5, $6)

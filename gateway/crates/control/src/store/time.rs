@@ -1,7 +1,8 @@
-//! The control store's time, in which leases, notes and a move's deduplication records end.
+//! The control store's time. Leases, entries and a move's deduplication records expire by it.
 //!
-//! It is PostgreSQL's clock, or for the embedded store the machine's as it was at start. Either is
-//! carried on by the monotonic clock, so setting a gateway's clock does not move it.
+//! It is PostgreSQL's clock, or for the embedded store the machine's clock as it was at start.
+//! Between readings it advances with the monotonic clock, so setting a gateway's clock does not
+//! move it.
 
 use qferry_contract::{Clock, Micros};
 use std::sync::Arc;

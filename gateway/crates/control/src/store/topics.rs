@@ -7,7 +7,8 @@ use qferry_contract::{Micros, Result, seconds};
 use std::collections::BTreeMap;
 use uuid::Uuid;
 
-/// How long a new resource may go without a record before it is taken for a crash's leftover.
+/// How long a new resource may exist without a topic's record that names it. After that it is taken
+/// to be left over from a crash.
 const RECORD_WITHIN: Micros = seconds(600);
 
 impl Store {
@@ -15,7 +16,8 @@ impl Store {
         self.texts(self.sql("SELECT name FROM {schema}topics")).await
     }
 
-    /// The records that have another version than the one given. A missing one is empty.
+    /// The records whose version is not the one given. The text is empty for a topic that has no
+    /// record.
     pub async fn topics_differing_from(
         &self,
         versions: &BTreeMap<&str, String>,
@@ -26,7 +28,8 @@ impl Store {
         self.pairs(self.sql(select).bind(to_json(versions)?)).await
     }
 
-    /// Has a resource removed unless a topic's record comes to name it.
+    /// Schedules the removal of a new resource. Writing a topic's record that names it cancels
+    /// that.
     pub async fn expect_record_of(&self, placement: &Placement) -> Result<()> {
         let retirement = self.retirement(placement, self.now().await? + RECORD_WITHIN)?;
         self.change(retirement, Vec::new()).await.map(drop)

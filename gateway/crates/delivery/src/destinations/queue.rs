@@ -94,7 +94,8 @@ pub async fn store(
     let stored = moving::ingest(&to.context.catalog.store, &queue, &messages).await;
     let Err(error) = stored else { return outcomes };
     if error.kind == ErrorKind::Refused && messages.len() > 1 {
-        // The backend has a limit that the profile does not show. Only some may be beyond it.
+        // The backend has a limit that its profile does not show. Only some of the messages may be
+        // over it, so each is tried alone.
         let (mut outcomes, mut outage) = (Vec::new(), None);
         for pending in batch {
             let outcome = match &outage {
@@ -116,7 +117,7 @@ pub async fn store(
     outcomes.into_iter().map(|outcome| outcome.and(Err(failure(error.message.clone())))).collect()
 }
 
-/// The same with each attempt, so that the queue can know a repeat.
+/// The id is the same in each attempt, so that the queue can recognise a repeat.
 fn id_in_queue(to: Recipient<'_>, pending: &PendingDelivery) -> Uuid {
     Uuid::new_v5(&to.subscription.record.outbox.id, pending.delivery.message.id.as_bytes())
 }
@@ -128,7 +129,7 @@ async fn target(to: Recipient<'_>, arn: &str) -> Result<(Arc<LiveQueue>, Sealer)
         let queue = queue.ok_or_else(|| Code::QueueDoesNotExist.because(name))?;
         authorize(to, &queue).map(|()| queue)
     };
-    // A refusal is final, so it must not rest on a cached policy.
+    // A refusal drops the message, so the queue is read again before one is made.
     let queue = match admit(context.catalog.cached(name).await?) {
         Ok(queue) => queue,
         Err(_) => admit(context.catalog.fresh(name).await?)?,
@@ -151,7 +152,7 @@ async fn prepare(
     let mut body = notification.body(stored.sequence).await?;
     let fits_raw = attributes.len() <= MAX_ATTRIBUTES && check_body(&body).is_ok();
     if !fits_raw && is_dead_letter {
-        // The envelope can carry what SQS could not take as it is.
+        // SQS cannot take this message raw, so the dead letter holds it in SNS's JSON envelope.
         (body, attributes) = (
             serde_json::Value::from(notification.envelope(None, stored.sequence)).to_string(),
             Vec::new(),
@@ -177,7 +178,8 @@ async fn prepare(
     let envelope = sealer.seal(&content)?;
     queue.require(Demand::MessageBytes(bytes as u64))?;
     queue.require(Demand::EnvelopeBytes(envelope.len() as u64))?;
-    // Only a standard topic's group asks for fairness, which not every profile has.
+    // On a standard queue the group only asks for fairness, which not every profile offers. A FIFO
+    // topic's group does not ask for it.
     let is_fair = queue.card.ordering.fair && !to.topic.settings.is_fifo();
     let group = notification.notice.group.clone().filter(|_| fifo || is_fair);
     queue.observe(|usage| {

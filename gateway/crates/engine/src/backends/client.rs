@@ -65,8 +65,8 @@ impl Schedule {
         Self { deadline, pauses: PAUSES_MS.into_iter() }
     }
 
-    /// Waits for the next attempt, if there is to be one. A backend that throttles is up, and is
-    /// tried for as long as the pause that it asks for leaves time.
+    /// Waits for the next attempt, and says whether there is one. A backend that throttles is not
+    /// down, so it is retried for as long as the pause that it asks for fits within the deadline.
     async fn allows_another(&mut self, asked: Option<Duration>) -> bool {
         let longest = self.pauses.next().or(asked.and(PAUSES_MS.last().copied()));
         let Some(longest) = longest else { return false };
@@ -119,7 +119,7 @@ impl BackendClient {
         card.map(|card| card.capabilities.batching).unwrap_or_default()
     }
 
-    /// Whether the gateway should look after it: `local` is left alone unless something uses it.
+    /// Whether to run checks and maintenance on it. `local` is left alone unless something uses it.
     pub fn is_in_use(&self) -> bool {
         self.is_wanted || self.opened.initialized()
     }
@@ -134,7 +134,8 @@ impl BackendClient {
         self.failing.load(Ordering::Relaxed)
     }
 
-    /// As `call_by`, for a call that no move depends on: it reads, or the backend fences it.
+    /// As `call_by`, with a deadline from now. It is for a call that is harmless if it rests on a
+    /// stale record, because it only reads or because the backend would refuse it.
     pub async fn call<'a, T, F: Future<Output = Result<T>>>(
         &'a self,
         idempotent: bool,
@@ -143,7 +144,7 @@ impl BackendClient {
         self.call_by(Deadline::from_now(), idempotent, call).await
     }
 
-    /// Calls the backend, and again while that is safe and there is time.
+    /// Calls the backend, and retries while that is safe and the deadline allows.
     pub async fn call_by<'a, T, F: Future<Output = Result<T>>>(
         &'a self,
         deadline: Deadline,
@@ -154,8 +155,8 @@ impl BackendClient {
         self.attempt(&mut Schedule::until(deadline), idempotent, call).await
     }
 
-    /// As `call_by`, for a batch: entries whose outcomes ask for it are tried again without the rest.
-    /// `again` gives such an outcome's error. `call` gets the indexes of the entries to try.
+    /// As `call_by`, for a batch whose entries can fail one by one. `again` gives the error in an
+    /// outcome, and those entries are retried without the rest. `call` gets their indexes.
     pub async fn call_for_each<'a, T, F: Future<Output = Result<Vec<T>>>>(
         &'a self,
         deadline: Deadline,

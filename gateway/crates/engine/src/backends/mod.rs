@@ -16,7 +16,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Backends {
     clients: BTreeMap<String, Arc<BackendClient>>,
-    /// One for all of them.
+    /// All backends share one budget.
     pub budget: Arc<Budget>,
     pub metrics: Arc<EngineMetrics>,
 }

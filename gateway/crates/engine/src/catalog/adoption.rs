@@ -1,4 +1,4 @@
-//! Taking in a queue that a backend already has.
+//! Adopting a queue that a backend already has.
 
 use super::Catalog;
 use super::lifecycle::Creation;
@@ -23,7 +23,8 @@ impl Catalog {
         card.ok_or_else(|| Code::Unsupported.because("No profile can adopt this queue."))
     }
 
-    /// Whatever the routes say. `attributes` must be those that the native queue has.
+    /// Adopts the queue on `backend`, whatever the routes say. `attributes` must be those that the
+    /// native queue has.
     pub async fn adopt(
         &self,
         backend: &str,
@@ -40,7 +41,7 @@ impl Catalog {
                 return self.provision_or_undo(&new, now).await;
             }
         }
-        // Another call came first. A create finishes what that one began.
+        // Another call wrote a record first. A create finishes whatever that call began.
         match self.create(name, attributes, tags).await? {
             Creation::Existed(queue) if queue.placement.backend == backend => Ok(()),
             _ => Err(Code::QueueNameExists.because("The gateway has another queue of this name.")),

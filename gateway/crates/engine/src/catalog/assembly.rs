@@ -19,7 +19,7 @@ pub(super) struct Assembler {
 }
 
 impl Assembler {
-    /// What `earlier` has in progress is carried over.
+    /// The calls and counters that `earlier` has in progress are carried over.
     pub fn assemble(
         &self,
         record: QueueRecord,
@@ -29,7 +29,8 @@ impl Assembler {
         let last = record.placements.len().saturating_sub(1);
         let mut queue = self.at_placement(record, last, earlier, lease)?;
         if last > 0 {
-            // If that one cannot be served, the move pauses and the queue goes on.
+            // If the other placement cannot be served, its move pauses, and the queue goes on
+            // working.
             let other = self.at_placement(queue.record.clone(), 0, earlier.or(Some(&queue)), lease);
             queue.other = other.ok().map(Arc::new);
         }
@@ -49,7 +50,7 @@ impl Assembler {
         };
         let mut attributes = QueueAttributes::parse(&record.name, &record.attributes)
             .map_err(|error| unusable(&error))?;
-        // One copy is enough, where thousands of queues are cached.
+        // Sharing one copy of the attributes saves memory where thousands of queues are cached.
         if attributes.values == record.attributes {
             attributes.values = Arc::clone(&record.attributes);
         }
@@ -77,7 +78,8 @@ impl Assembler {
                 mixed_groups: card.ordering.mixed_groups,
             }),
         };
-        // A refusal tells the operator to change the route, so that must reach existing queues.
+        // A refusal tells the operator to add to the route's `tolerate`, so such a change must
+        // apply to existing queues too.
         let tolerate = match self.router.choose(&record.name) {
             Ok(route) if route.backend == placement.backend => route.tolerate,
             _ => placement.tolerate.clone(),

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How often a write starts again because another came between its read and itself.
+/// How often a write is tried again because another call wrote after our read.
 const ATTEMPTS: usize = 32;
 
 pub enum Creation {
@@ -89,7 +89,8 @@ impl Catalog {
 
     pub(super) async fn provision_or_undo(&self, new: &QueueRecord, now: Micros) -> Result<()> {
         let provisioned = self.provision(new).await;
-        // A resource that may be on its way keeps its record, so that a repeat can finish the work.
+        // If the resource may have been created, the record stays, so that a repeat or the
+        // background work can finish it.
         if provisioned.as_ref().is_err_and(|error| !error.may_have_happened) {
             let undone = next(new, State::Deleted { barred_until: now });
             self.replace(Some(new), &undone, now).await?;
@@ -106,7 +107,8 @@ impl Catalog {
             self.reconnect_sources(&queue).await?;
         }
         if let Some(source) = queue.holder() {
-            // With no redrive of its own, which would take each attempt to copy for a failure.
+            // The source is given no redrive policy, since its broker would count each of the
+            // copier's claims as a failed delivery.
             source.client.backend.call(true, |to| to.provision(&source.native)).await?;
         }
         let active = next(record, State::Active);
@@ -126,8 +128,8 @@ impl Catalog {
         queue.client.backend.call(true, |to| to.provision(&native)).await
     }
 
-    /// A broker's own redrive names a resource, and a queue that is created again or moved has a
-    /// new one.
+    /// Points the broker's own redrive of each source queue at `target` again. That redrive names a
+    /// resource, and a queue has a new one after it is recreated or moved.
     async fn reconnect_sources(&self, target: &LiveQueue) -> qferry_contract::Result<()> {
         if target.card.dead_letters.mode != DeadLetterMode::Native {
             return Ok(());
@@ -160,7 +162,8 @@ impl Catalog {
             if new.state == State::Updating {
                 self.provision(&new).await?;
             }
-            // Reading it back has this replica's long polls start again on the new settings.
+            // Reading the record back makes this replica's long polls restart with the new
+            // settings.
             return Ok(self.fresh(&new.name).await.map(drop)?);
         }
         Err(contended())
@@ -169,8 +172,8 @@ impl Catalog {
     pub async fn delete(&self, queue: &LiveQueue) -> Result<()> {
         for _ in 0..ATTEMPTS {
             let (current, now) = (self.latest(queue).await?, self.store.now().await?);
-            // A broker cannot fence a replica that has yet to hear of this, so its lease must end
-            // before the name is used again.
+            // Some backends cannot refuse a write from a replica that has not heard of the delete.
+            // On those, every replica's lease must end before the name is used again.
             let waits = self.store.is_shared() && !current.card.capabilities.rejects_stale_writes;
             let lease = if waits { LEASE } else { Duration::ZERO };
             let bar = if self.cooldowns { COOLDOWN } else { micros(lease) };
@@ -180,16 +183,17 @@ impl Catalog {
                 continue;
             }
             tokio::time::sleep(lease).await;
-            // The original of a passive copy may still be serving the queue from a remote backend.
+            // A passive copy removes only its embedded resources. The gateway that it was copied
+            // from may still be serving the queue from a remote backend.
             let is_ours = |placement: &&Placement| {
                 let backend = self.backends.get(&placement.backend);
                 !self.passive.is_on() || backend.is_ok_and(|it| it.is_embedded())
             };
             for placement in deleted.placements.iter().filter(is_ours) {
-                // The queue is deleted whatever its backend says: a failure here is tried again.
+                // The queue counts as deleted even if this fails, and background work tries again.
                 let _ = self.retire(placement).await;
             }
-            // Reading it back drops it from the cache, and so answers its long polls.
+            // Reading the record back drops the queue from the cache, which ends its long polls.
             return Ok(self.fresh(&deleted.name).await.map(drop)?);
         }
         Err(contended())
@@ -207,7 +211,7 @@ impl Catalog {
         let now = self.store.now().await?;
         let until = now + 2 * GRACE;
         self.store.forget_deleted(now).await?;
-        // Side by side, so that a backend that is down does not hold up the others.
+        // These run side by side, so that a backend that is down does not hold up the others.
         let unfinished = self.store.take_unfinished(now, until).await?;
         futures::future::join_all(unfinished.iter().map(|record| self.provision(record))).await;
         let retirements = self.store.take_retirements(now, until).await?;
@@ -227,7 +231,7 @@ impl Catalog {
         let mut new = next(&queue.record, queue.record.state);
         change(&mut new);
         let replaced = self.replace_and(Some(&queue.record), &new, now, also).await?;
-        // Reading it back tells this replica's long polls.
+        // Reading the record back makes this replica's long polls restart on it.
         self.fresh(&new.name).await.map(|_| replaced)
     }
 
@@ -275,7 +279,8 @@ fn contended() -> ApiError {
     Code::Unavailable.because("Too many calls are changing this queue at once. Try again.")
 }
 
-/// A create would give a queue that others rely on its own settings, or the defaults.
+/// Refuses to create a queue that the backend already has. Others rely on that queue, and a create
+/// would overwrite its settings.
 fn refuse_if_adopted(name: &str, backend: &str, resource: &str) -> Result<()> {
     if !resource.starts_with(ADOPTED) {
         return Ok(());

@@ -25,7 +25,7 @@ pub struct Catalog {
     pub backends: Backends,
     pub router: Arc<Router>,
     pub account: Account,
-    /// Whether AWS's 60 s bars after a purge or a delete apply.
+    /// Whether a purge or a delete starts AWS's 60 s cooldown.
     pub cooldowns: bool,
     pub replicas: Replicas,
     pub passive: Passive,
@@ -71,7 +71,8 @@ impl Source for Queues {
         let earlier = earlier.filter(|queue| queue.record.incarnation == record.incarnation);
         let queue = self.assembler.assemble(record, earlier, lease)?;
         if let Some(left) = earlier.filter(|earlier| earlier.placement.id != queue.placement.id) {
-            // A move accounts for what leaves its source after the cut.
+            // A move reports only what leaves its source after the cut, so the earlier counts are
+            // dropped.
             left.client.take_removed_counts();
         }
         Ok(Some(queue))

@@ -84,7 +84,8 @@ impl Keyring {
             let key = Box::pin(self.vault.get(&id)).await.ok().flatten();
             cipher = key.and_then(|key| self.remember(&id, &key).ok());
         }
-        // The checksum held, so a failure here is more likely another key of this id than damage.
+        // The checksum was right, so a failure here more likely means a different key with this id
+        // than a damaged message.
         let plain = cipher.and_then(|cipher| cipher.decrypt(&id, &content));
         Content::from_plain(&plain.ok_or(Unreadable::Locked)?[..])
     }

@@ -1,5 +1,5 @@
-//! Secrets in the ledger. A note is `plain:` or `wrapped:`, and then base64. A migration cannot
-//! write base64, so its notes are `hex:`.
+//! Secrets in the key-value store. A value is `plain:` or `wrapped:`, and then base64. A migration
+//! cannot write base64, so the values that it writes are `hex:`.
 
 use super::cipher::{Cipher, parse_key};
 use super::settings::Encryption;
@@ -15,13 +15,14 @@ pub struct Vault {
 }
 
 impl Vault {
-    /// What the name of each of its notes starts with.
+    /// What the key of each secret starts with.
     pub const PREFIX: &str = "secret/";
 
-    /// A note that is there while the store's free space may hold secrets in an earlier form.
+    /// The key of an entry that exists while the store's free space may still hold secrets in an
+    /// earlier form.
     pub const REWRAPPED: &str = "secrets-rewrapped";
 
-    /// Fails unless every one of the `stored` notes opens, and wraps each with the present key.
+    /// Fails unless every one of the `stored` secrets opens, and wraps each with the present key.
     pub async fn open(
         settings: Option<&Encryption>,
         key_values: Arc<dyn KeyValueStore>,
@@ -35,7 +36,8 @@ impl Vault {
                 vault.key_values.swap(&name, Some(&entry), &vault.wrap(&name, secret)?).await?;
             }
         }
-        // So that a replica with another key is stopped before there is anything to lose.
+        // Storing one wrapped secret now stops a replica with a different key at start, before it
+        // can seal messages that the others cannot open.
         if vault.has_key() {
             vault.get_or_create("check", || Ok(Vec::new())).await?;
         }
@@ -89,7 +91,7 @@ impl Vault {
         })
     }
 
-    /// Also says whether the note is as `wrap` would write it.
+    /// Also says whether the value is in the form that `wrap` would write.
     fn unwrap(&self, name: &str, entry: &str) -> Result<(Vec<u8>, bool)> {
         let (form, text) = entry.split_once(':').unwrap_or_default();
         if let ("hex", Ok(bytes)) = (form, hex::decode(text)) {

@@ -1,8 +1,9 @@
-//! FIFO deduplication across a cut, by notes in the control store.
+//! FIFO deduplication across a cut, by entries in the control store.
 //!
-//! Before the cut, a send is noted as `sending`, made, and noted as `sent`. After it, a repeat of
-//! one that was sent is answered from its note. A repeat of one that was left unanswered goes to the
-//! source again, which alone knows whether it arrived; its group is held back meanwhile.
+//! Before the cut, each send is recorded as `sending`, then made, then recorded as `sent`. After
+//! the cut, a repeat of a `sent` message is answered from its entry. A repeat of one that is still
+//! `sending` goes to the source again, since only the source knows whether it arrived. Its group is
+//! held back until then.
 
 use crate::backends::handover_of;
 use crate::queue::LiveQueue;
@@ -34,7 +35,7 @@ struct Sending {
 #[derive(Serialize, Deserialize)]
 struct Sent {
     id: Uuid,
-    /// As text, since JSON's numbers are too short for it.
+    /// It is text, since a JSON number cannot hold 128 bits.
     sequence: Option<String>,
     until: Micros,
 }
@@ -63,7 +64,7 @@ fn is_recording(queue: &LiveQueue) -> bool {
     queue.record.moving.stage() == Some(Stage::Preparing)
 }
 
-/// Whether a repeat may be known only to the notes, and not to the backend.
+/// Whether a repeated send may be known only to the control store, and not to the backend.
 pub fn deduplicates_in_control_store(store: &Store, queue: &LiveQueue) -> bool {
     let until = queue.record.moving.remembers_until;
     queue.attributes.fifo && (is_recording(queue) || (until > 0 && store.known_time() < until))
@@ -91,7 +92,7 @@ pub async fn ingest(store: &Arc<Store>, queue: &Arc<LiveQueue>, all: &[Ingested]
 }
 
 trait Arrival: Send + Sync + Sized + 'static {
-    /// The keys that would make it a repeat. It leaves the first behind.
+    /// The keys that would mark it as a repeat. The first is the one that is recorded for it.
     fn keys(&self, queue: &Queue) -> Vec<String>;
 
     fn group(&self) -> Option<&String>;
@@ -131,7 +132,7 @@ impl Arrival for Ingested {
     }
 }
 
-/// A client that hangs up must not leave a note unanswered.
+/// It runs in its own task, so that a client that hangs up does not leave a `sending` entry behind.
 async fn store_with_records<A: Arrival>(
     store: &Arc<Store>,
     queue: &Arc<LiveQueue>,
@@ -147,7 +148,7 @@ async fn store_with_records<A: Arrival>(
     })?
 }
 
-/// An arrival with its position in the call, and the key that it leaves behind.
+/// An arrival with its position in the call, and the key that is recorded for it.
 type Keyed<A> = (usize, String, A);
 
 async fn store_unless_repeated<A: Arrival>(
@@ -195,7 +196,8 @@ fn parsed<T: serde::de::DeserializeOwned>(entry: Option<&Option<String>>) -> Opt
     serde_json::from_str(entry?.as_ref()?).ok()
 }
 
-/// Fenced once the queue has been cut, so the notes of that moment are all that there will be.
+/// Records the arrivals as `sending`. This fails as `Fenced` once the queue has been cut, so no
+/// such entry can appear after the cut.
 async fn announce<A: Arrival>(store: &Store, queue: &LiveQueue, all: &[Keyed<A>]) -> Result<()> {
     let (placement, until) = (queue.placement.id, store.known_time() + DEDUP_WINDOW);
     let entry = |(_, key, arrival): &Keyed<A>| {
@@ -220,13 +222,14 @@ async fn store_at<A: Arrival>(
             Some((sending_key(side, key), Sent::entry(side, key, *outcome.as_ref().ok()?, until)))
         };
         let (old, new): (Vec<_>, Vec<_>) = keys.iter().zip(&outcomes).filter_map(replace).unzip();
-        // If this fails they stay unanswered, which only holds their groups for longer.
+        // If this fails, the entries stay `sending`, which only holds their groups back for longer.
         let _ = store.replace_entries(&old, &new, KEEP).await;
     }
     Ok(positions.into_iter().zip(outcomes).collect())
 }
 
-/// Notes what a SQL source remembers, which spares the five minutes of recording.
+/// Copies the source's deduplication records to the control store. A move that can do this need not
+/// record sends for five minutes first.
 pub async fn export(store: &Store, source: &LiveQueue) -> Result<()> {
     let mut after = Some(String::new());
     while let Some(key) = after {
@@ -244,7 +247,7 @@ pub async fn export(store: &Store, source: &LiveQueue) -> Result<()> {
     Ok(())
 }
 
-/// The groups of the sends that may yet be repeated at `source`.
+/// The groups that have a `sending` entry, whose send may yet be repeated at `source`.
 pub async fn unanswered_groups(store: &Store, source: &LiveQueue) -> Result<BTreeSet<String>> {
     let (entries, now) =
         (store.entries_with_prefix(&sending_key(source, "")).await?, store.known_time());

@@ -11,7 +11,7 @@ use qferry_contract::{Error, ErrorKind, Result};
 use qferry_control::Store;
 use qferry_control::records::Stage;
 
-/// Where a receive looks first, if anywhere, and where it waits.
+/// The placement that a receive tries first without waiting, if any, and the one that it waits at.
 pub fn receiving_sides(queue: &LiveQueue) -> Result<(Option<&LiveQueue>, &LiveQueue)> {
     if queue.record.moving.stage() != Some(Stage::Copying) {
         return Ok((None, queue));
@@ -32,8 +32,8 @@ pub fn source_of(queue: &LiveQueue) -> Result<&LiveQueue> {
     queue.other.as_deref().ok_or_else(|| Error::new(ErrorKind::Unusable, missing))
 }
 
-/// A FIFO claim counts only if the queue was still at its placement afterwards. Copying starts a
-/// lease after the cut, so such a claim cannot have passed a message that was copied.
+/// Fails if the queue was cut over during a FIFO claim. Copying starts a lease after the cut, so a
+/// claim that passes this check cannot have overtaken a message that was being copied.
 pub async fn confirm_uncut(catalog: &Catalog, queue: &LiveQueue) -> Result<()> {
     match catalog.cached(&queue.record.name).await? {
         Some(current) if current.placement.id != queue.placement.id => Err(Error::fenced()),
@@ -41,7 +41,7 @@ pub async fn confirm_uncut(catalog: &Catalog, queue: &LiveQueue) -> Result<()> {
     }
 }
 
-/// The source goes first, so that no more than one step's copies can follow the purge.
+/// Purges the source first, so that at most one step's copies can reach the target after the purge.
 pub async fn purge(store: &Store, queue: &LiveQueue) -> Result<()> {
     for side in queue.holder().into_iter().chain([queue]) {
         side.client.purge(&side.native).await?;

@@ -1,9 +1,9 @@
 //! Claims that reached no consumer, at a backend that counts every claim as a receive.
 //!
-//! A broker's count cannot be lowered. So each such claim is noted in the control store, and taken
-//! off the count wherever the message is claimed next. When a copier dies, nobody knows which
-//! messages it had, so one claim is taken off them all: a count that is too low costs a further
-//! attempt, and one that is too high would dead-letter a message that nobody has seen.
+//! A broker's receive count cannot be lowered. So each such claim is recorded in the control store,
+//! and subtracted wherever the message is claimed next. When a copier dies, nobody knows which
+//! messages it had, so one claim is subtracted from all of them. A count that is too low costs one
+//! more attempt, while one that is too high would dead-letter a message that nobody has seen.
 
 use crate::queue::LiveQueue;
 use qferry_contract::{Change, Delivery, KeyValueStore, Result};
@@ -39,7 +39,7 @@ async fn read(store: &Store, keys: &[String]) -> Result<Vec<u32>> {
     Ok(store.read(keys).await?.into_iter().map(number).collect())
 }
 
-/// Notes one more claim of each of these messages. Only the holder of the claim may do so.
+/// Records one more claim of each of these messages. Only the holder of the claim may do so.
 pub async fn record(store: &Store, side: &LiveQueue, messages: &[Uuid]) -> Result<()> {
     if messages.is_empty() || !are_counted_at(side) {
         return Ok(());
@@ -50,12 +50,12 @@ pub async fn record(store: &Store, side: &LiveQueue, messages: &[Uuid]) -> Resul
     store.write(&entries.collect::<Vec<_>>(), KEEP).await
 }
 
-/// Notes a claim of which it is not known what it took.
+/// Records a claim whose messages are not known.
 pub async fn record_unknown(store: &Store, side: &LiveQueue) -> Result<()> {
     record(store, side, &[ALL]).await
 }
 
-/// Takes the noted claims off each receive count. The present claim stays in it.
+/// Subtracts the recorded claims from each receive count. The present claim stays in the count.
 pub async fn discount(store: &Store, side: &LiveQueue, all: &mut [Delivery]) -> Result<()> {
     if all.iter().all(|it| it.message.receives <= 1) || !are_counted_at(side) {
         return Ok(());
@@ -77,7 +77,8 @@ pub async fn discount(store: &Store, side: &LiveQueue, all: &mut [Delivery]) -> 
 /// Releases messages that were claimed for a consumer and not given to it.
 pub async fn give_back(store: &Store, side: &LiveQueue, all: Vec<Delivery>) {
     let ids: Vec<_> = all.iter().map(|it| it.message.id).collect();
-    // Without their note they stay hidden, so that an outage adds few claims to their counts.
+    // If the claim cannot be recorded, the messages stay hidden. That limits how many unrecorded
+    // claims an outage can add to their counts.
     if record(store, side, &ids).await.is_ok() {
         let change = if are_counted_at(side) { Change::HideFor(0) } else { Change::Undeliver };
         side.client.release(&side.native, all, change).await;

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 const MAX_WAITING_CALLS: usize = 8192;
 
-/// A backend call takes no further caller once it has reached one of these.
+/// A batch takes no further request once it has reached one of these sizes.
 const BATCH_ENTRIES: usize = 500;
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -51,7 +51,7 @@ impl<O: Operation> Default for BatchQueue<O> {
 
 struct Batch<O: Operation> {
     queue: LeasedQueue,
-    /// The earliest of its callers'.
+    /// The earliest deadline of its requests.
     deadline: Deadline,
     entries: Vec<O::Entry>,
     /// Each caller, with the number of its entries.
@@ -96,7 +96,8 @@ impl<O: Operation> BatchQueue<O> {
             let own = outcomes.as_mut().map(|all| all.take(count).collect());
             let _ = reply.send(own.map_err(|error| error.clone()));
         }
-        // Those behind would each wait out the same outage in turn.
+        // The backend is down, so the waiting requests fail now. Otherwise each batch would wait
+        // for its own timeout in turn.
         if outcomes.is_err_and(|error| error.kind == ErrorKind::Unavailable) {
             self.0
                 .take_waiting()
@@ -116,7 +117,7 @@ impl<O: Operation> BatchQueue<O> {
         let mut batch = Batch { queue, deadline, entries: Vec::new(), callers: Vec::new() };
         let mut bytes = 0;
         while batch.entries.len() < BATCH_ENTRIES && bytes < BATCH_BYTES {
-            // A call is made with the settings that its caller saw.
+            // Requests share a call only if they saw the same version of the queue's settings.
             let joins = |call: &mut Waiting<O>| Arc::ptr_eq(&call.queue, &batch.queue);
             let Some(call) = waiting.pop_front_if(joins) else { break };
             batch.deadline = batch.deadline.min(call.deadline);

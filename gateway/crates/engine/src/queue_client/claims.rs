@@ -14,16 +14,20 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// The pause after a claim that found nothing though something is due: another replica holds it.
+/// The pause after a claim that found nothing although a message is due. Another replica probably
+/// has it locked.
 const CONTENDED_PAUSE: Duration = Duration::from_millis(3);
 
-/// Deletes through other replicas give no hint, so a queue at its limit is recounted this often.
+/// How often a queue at its in-flight limit is counted again. Deletes through other replicas do not
+/// wake this one.
 const AT_LIMIT_PAUSE: Duration = Duration::from_millis(500);
 
-/// How long past its wait a receive goes on while claims are only clearing its way.
+/// How long a receive may go on past its wait while claims are only removing expired or dead
+/// messages ahead of it.
 const OVERTIME: Duration = Duration::from_secs(1);
 
-/// New receives wait for the claim that is out, so one that waits at its backend is kept short.
+/// The longest that a claim waits at its backend. It is short because new receives wait for that
+/// claim to return.
 const LONGEST_BACKEND_WAIT: Duration = Duration::from_secs(2);
 
 enum Next {
@@ -73,15 +77,17 @@ impl QueueClient {
             Some(_) if !waiting.parked.is_empty() => Next::Sleep(waiting.retry_at),
             _ => {
                 (waiting.plan, waiting.retry_at) = (None, None);
-                // An emptied map keeps a node, which adds up over thousands of queues.
+                // An emptied `BTreeMap` keeps one node allocated, which adds up over thousands of
+                // queues.
                 (waiting.untried, waiting.parked) = Default::default();
                 Next::Stop
             }
         }
     }
 
-    /// While claims are out, another goes only for the plain case. It leaves the time for a retry
-    /// alone, which those that are out may need, and it never has to count what is in flight.
+    /// The next step while other claims are in progress. It starts a claim only if no receive is
+    /// parked and the in-flight allowance covers it. It never touches `retry_at`, which the claims
+    /// in progress may still need.
     fn step_ahead(&self) -> Next {
         let mut waiting = self.polls.waiting.lock();
         let wanted = wanted_by(waiting.untried.values().take(RECEIVES_PER_CLAIM));
@@ -111,7 +117,8 @@ impl QueueClient {
         match outcome {
             Err(error) => {
                 waiting.retry_by(now);
-                // The untried would each wait out the same outage in turn.
+                // If the backend is down, the new receives fail now too. Otherwise each claim would
+                // wait for its own timeout in turn.
                 let outage = error.kind == ErrorKind::Unavailable;
                 let behind =
                     if outage { std::mem::take(&mut waiting.untried) } else { Default::default() };
@@ -149,8 +156,8 @@ impl QueueClient {
         }
     }
 
-    /// Releases messages that were claimed for a client that has gone.
-    /// One that gave an attempt id will ask again, and must find them unchanged.
+    /// Releases messages that were claimed for a client that has gone. Callers skip this for a
+    /// receive with an attempt id, since that client will ask again and must find them unchanged.
     pub(super) fn take_back(self: &Arc<Self>, queue: &LeasedQueue, answer: Result<Received>) {
         let Ok(Received::Messages(deliveries)) = answer else { return };
         let (client, queue) = (Arc::clone(self), Arc::clone(queue));
@@ -168,7 +175,8 @@ impl QueueClient {
         let _ = self.change_visibility(queue, changes.collect()).await;
     }
 
-    /// Puts receives for which there was no memory back at the front of the line.
+    /// Puts back receives for which there was no memory. Their tickets keep them ahead of newer
+    /// ones.
     fn try_again(&self, waiters: impl Iterator<Item = Waiter>) {
         for waiter in waiters.filter(|waiter| !waiter.reply.is_closed()) {
             self.polls.waiting.lock().untried.insert(waiter.ticket, waiter);
@@ -202,7 +210,7 @@ impl QueueClient {
             });
         }
         let mut claimed = self.claim(&plan.queue, &claim).await?;
-        // A repeated attempt must find its messages as they were.
+        // A claim with an attempt id is never undone, since a repeat must find the same messages.
         let may_undo =
             plan.undoes_receives && claim.receives.iter().all(|it| it.attempt_id.is_none());
         if !self.sizes.keep(reserved, &mut claimed, may_undo) {
@@ -225,7 +233,8 @@ impl QueueClient {
             self.forward(&plan.queue, to, overdue).await;
         }
         let all_served = deliveries.iter().all(|messages| !messages.is_empty());
-        // Receives that were cut from the claim are at the limit only if the rest reached it.
+        // Receives that were cut from the claim are told of the in-flight limit only if all the
+        // others got messages. Otherwise the queue is just empty.
         if !all_served {
             deliveries.resize(waiters.len(), Vec::new());
         }
@@ -246,10 +255,11 @@ impl QueueClient {
 }
 
 struct Served {
-    /// For each receive in turn. Those beyond the end found the queue at its in-flight limit.
+    /// The messages for each receive, in order. Receives beyond the end found the queue at its
+    /// in-flight limit.
     deliveries: Vec<Vec<Delivery>>,
-    /// When the parked should be tried again, unless something wakes them first.
+    /// When the parked receives should be tried again, unless something wakes them first.
     retry_in: Option<Duration>,
-    /// More is ready than this claim could hand out.
+    /// The claim made progress, and more messages are ready now.
     clearing: bool,
 }

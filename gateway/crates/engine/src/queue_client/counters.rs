@@ -25,7 +25,7 @@ impl QueueClient {
         self.removed_counts.lock().take()
     }
 
-    /// Notes that messages were handled here, of which these have left.
+    /// Records that messages were handled at this placement, and how many of them have left it.
     pub fn add_removed_counts(&self, removed: RemovedCounts) {
         *self.removed_counts.lock().get_or_insert_default() += removed;
     }

@@ -7,7 +7,7 @@ use qferry_profiles::Demand;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How long a claim waits for earlier forwarding, which may be stuck on a backend that is down.
+/// How long a claim waits for a free slot. Earlier batches may be stuck on a backend that is down.
 const TIMEOUT: Duration = Duration::from_millis(500);
 
 impl QueueClient {

@@ -1,6 +1,7 @@
-//! Counts for a backend that has none, estimated from what the gateways have seen go by.
+//! Counts for a backend that has none, estimated from the calls that the gateways have seen.
 //!
-//! Each replica tallies its own calls, and adds the tally to one shared estimate each second.
+//! Each replica records the events of its own calls, and adds them to one shared estimate each
+//! second.
 
 use super::{LeasedQueue, QueueClient};
 use parking_lot::Mutex;
@@ -9,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Polls that found nothing for this long show that nothing is visible, whatever was tallied.
+/// If polls find nothing for this long, no message is visible, whatever the events add up to.
 const QUIET_SECONDS: i64 = 20;
 
-/// How long a settlement waits for the tally of its claim, which another replica may hold.
+/// How long a delete is remembered while its claim is missing from the sum. Another replica may not
+/// have shared that claim yet.
 const OWED_SECONDS: i64 = 3;
 
 const ATTEMPTS: usize = 8;
@@ -27,10 +29,11 @@ pub(super) struct Events {
     stored: i64,
     in_flight: Until,
     delayed: Until,
-    /// Messages that left `in_flight` early. A handle does not say from which second.
+    /// How many messages left `in_flight` early. A handle does not say which second they were
+    /// counted under.
     unhidden: u64,
     unhidden_at: i64,
-    /// When a message last came or was found, and when a claim last found none.
+    /// When a message last arrived or was claimed, and below, when a claim last found none.
     busy_at: i64,
     empty_at: i64,
     /// The first claim to find nothing since `busy_at`.
@@ -82,7 +85,8 @@ impl Events {
         self.empty_at = self.empty_at.max(later.empty_at);
     }
 
-    /// Brings the sum of all tallies up to `now`, and corrects what it can of their drift.
+    /// Brings the sum of all events up to `now`, corrects what it can of the drift, and gives the
+    /// counts.
     fn settle(&mut self, now: i64, retention_seconds: u32) -> Counts {
         while let Some(mut oldest) = self.in_flight.first_entry().filter(|_| self.unhidden > 0) {
             let taken = self.unhidden.min(*oldest.get());
@@ -92,7 +96,7 @@ impl Events {
             }
         }
         let mut still_hidden = |until: &mut Until| {
-            // A message that has just shown itself is no sign of a quiet queue.
+            // A message that has just become visible restarts the quiet period.
             let shown = until.range(..=now).next_back().map(|(second, _)| *second);
             self.busy_at = self.busy_at.max(shown.unwrap_or_default());
             *until = until.split_off(&(now + 1));
@@ -128,7 +132,8 @@ fn hide(until: &mut Until, now: i64, for_seconds: u32) {
 pub(super) struct Estimate {
     pub key: String,
     pub unshared: Mutex<Events>,
-    /// Held while the tally is on its way to the ledger, where a reader would miss it.
+    /// It is locked while events are being written to the control store. A reader would otherwise
+    /// find them in neither place.
     pub sharing: tokio::sync::Mutex<()>,
 }
 

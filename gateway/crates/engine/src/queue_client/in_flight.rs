@@ -24,7 +24,8 @@ pub async fn keep_within_limit(
     Ok(())
 }
 
-/// Leaves the first receives `room` messages between them, and drops those that get none.
+/// Shortens the claim to `room` messages in all. Earlier receives come first, and those that get
+/// none are dropped.
 pub fn shorten(claim: &mut Claim, mut room: usize) {
     claim.receives.retain_mut(|receive| {
         receive.max_messages = receive.max_messages.min(room);

@@ -38,12 +38,13 @@ use waiting::Polls;
 /// A queue's settings, with the lease from which each call on it takes its deadline.
 pub type LeasedQueue = Arc<Leased<Queue>>;
 
-/// Each operation has a lane of its own, so a flood of one cannot starve another.
+/// Each operation has a batch queue of its own, so a flood of one cannot starve another.
 pub struct QueueClient {
     pub backend: Arc<BackendClient>,
     /// The placements of a moving queue share one.
     pub counters: Arc<Counters>,
-    /// `None` if no message was handled here since they were last taken.
+    /// What has left this placement since a move last took these counts. `None` if no message was
+    /// handled here since.
     removed_counts: Mutex<Option<RemovedCounts>>,
     pacing: Pacing,
     sends: BatchQueue<Sends>,
@@ -59,7 +60,7 @@ pub struct QueueClient {
 }
 
 impl QueueClient {
-    /// With `estimate_key`, counts are estimated, and kept under that key of the ledger.
+    /// With an `estimate_key`, counts are estimated, and the estimate is stored under that key.
     pub fn new(
         backend: Arc<BackendClient>,
         batching: Batching,
@@ -159,9 +160,10 @@ impl QueueClient {
         Ok(claimed)
     }
 
-    /// One claim, with what it set aside or found expired accounted for.
+    /// Makes one claim, and counts the messages that it set aside or found expired.
     async fn claim(self: &Arc<Self>, queue: &LeasedQueue, claim: &Claim) -> Result<Claimed> {
-        // A repeat leaves the first claim's messages hidden for nobody, but loses none.
+        // A claim is not idempotent: a repeat would leave the first claim's messages hidden until
+        // their timeout.
         let deadline = queue.lease.deadline();
         let claimed = self.backend.call_by(deadline, false, |to| to.claim(queue, claim)).await?;
         if claimed.set_aside > 0 || claimed.deliveries.iter().any(|messages| !messages.is_empty()) {

@@ -12,7 +12,8 @@ use std::sync::Arc;
 pub struct Plan {
     pub queue: LeasedQueue,
     pub max_in_flight: Option<u64>,
-    /// Each claim is a billed call, and the parked are tried again within a second in any case.
+    /// Claims cost money, so a new long poll joins the parked ones without a claim of its own.
+    /// Those are tried again within a second anyway.
     pub calls_are_billed: bool,
     /// The backend can take a receive back, so a claim that was too large can be undone.
     pub undoes_receives: bool,
@@ -54,7 +55,7 @@ pub trait DeadLetterQueue: Send + Sync {
     fn wake(&self);
 }
 
-/// When a queue gives a message up, and to whom.
+/// After how many receives a message is dead-lettered, and the queue that takes it.
 #[derive(Clone)]
 pub struct DeadLetters {
     pub redrive: Arc<Redrive>,

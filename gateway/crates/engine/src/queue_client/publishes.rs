@@ -1,4 +1,4 @@
-//! Publishes to one topic, coalesced as sends are.
+//! Publishes to one topic, batched as sends are.
 
 use super::batch_queue::{BatchQueue, Operation};
 use super::{LeasedQueue, QueueClient};
@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 impl QueueClient {
-    /// The `deadline` is from before the messages got their timestamps, which a replay relies on.
+    /// The `deadline` must have been taken before the messages got their timestamps. A replay
+    /// relies on each message being stored within a fixed time of its timestamp.
     pub async fn publish(
         self: &Arc<Self>,
         topic: &LeasedQueue,

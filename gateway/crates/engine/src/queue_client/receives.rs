@@ -68,7 +68,8 @@ impl QueueClient {
         }
         waiting.tickets += 1;
         let ticket = waiting.tickets;
-        // Where others are waiting in vain, one more long poll is no reason to ask again.
+        // If other polls are already parked, the queue is empty, and a new long poll need not cause
+        // a claim.
         let joins = plan.calls_are_billed
             && !repeatable
             && !waiting.parked.is_empty()
@@ -89,7 +90,8 @@ impl QueueClient {
     }
 }
 
-/// A receive's place in the room, given up however the receive ends.
+/// A receive's place among the waiting. Dropping it removes the receive, and releases any messages
+/// that it never read.
 struct Ticket<'a> {
     client: &'a Arc<QueueClient>,
     queue: LeasedQueue,

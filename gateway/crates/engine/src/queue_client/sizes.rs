@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-/// What a message is taken to weigh before any has been claimed, as after a restart.
+/// The size that is assumed for a message until one has been claimed, as after a restart.
 const UNKNOWN_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
@@ -39,8 +39,9 @@ impl Sizes {
         self.published.store(largest, Relaxed);
     }
 
-    /// Waits for room for `least` messages of the first receive, and shortens the claim to the room
-    /// that it gets. A claim that may wait long at its backend should not `assume_the_worst`.
+    /// Waits until there is memory for `least` messages of the first receive, and shortens the
+    /// claim to fit the memory that it gets. A claim that may wait long at its backend should not
+    /// `assume_the_worst`, since it holds the memory meanwhile.
     pub async fn reserve(
         &self,
         portion: &Portion,
@@ -56,7 +57,8 @@ impl Sizes {
             true if portion.has_room(least * UNKNOWN_BYTES * portion.copies) => {
                 (UNKNOWN_BYTES, least, claim.wanted())
             }
-            // A queue of small messages must not wait behind large ones. One shows their size.
+            // There is no room for the worst case. Claim one message to learn their size, so that a
+            // queue of small messages does not wait behind large ones.
             true => (seen, least.min(1), least.min(1)),
         };
         let weight = each * portion.copies;
@@ -72,14 +74,15 @@ impl Sizes {
         Ok(Reservation { share, copies: portion.copies })
     }
 
-    /// Counts what was claimed for as long as it is in memory. It says no only if that is more than
-    /// the budget has room for, and the caller `may_undo` the claim.
+    /// Counts the claimed messages against the budget for as long as they are in memory. It returns
+    /// false only if they do not fit and the caller `may_undo` the claim.
     pub fn keep(&self, room: Reservation, claimed: &mut Claimed, may_undo: bool) -> bool {
         let Claimed { deliveries, overdue, .. } = claimed;
         let sizes =
             deliveries.iter().flatten().chain(&*overdue).map(|it| it.message.envelope.len());
         let (largest, sum) = sizes.fold((0, 0), |(most, sum), size| (size.max(most), sum + size));
-        // An idle queue soon stops reserving much, since a claim on a broker waits with its room.
+        // The expected size shrinks with each empty claim, so that an idle queue's long waits at a
+        // broker do not hold much memory.
         let remembered = if sum == 0 { self.largest.load(Relaxed) / 4 } else { largest };
         self.largest.store(remembered, Relaxed);
         self.has_claimed.store(true, Relaxed);

@@ -38,17 +38,17 @@ impl Waiter {
 #[derive(Default)]
 pub(super) struct Polls {
     pub waiting: Mutex<WaitingReceives>,
-    /// Rung when the room changes in a way that the serving task should see.
+    /// Wakes the serving task when there is something new for it to do.
     pub wake_signal: Notify,
 }
 
-/// A waiter that is in neither line is in a claim, and will be answered or put back.
+/// A receive that is in neither map is in a claim, and will be answered or put back.
 #[derive(Default)]
 pub(super) struct WaitingReceives {
     pub untried: BTreeMap<u64, Waiter>,
-    /// Those for whom a claim found nothing.
+    /// The receives for which a claim found nothing.
     pub parked: BTreeMap<u64, Waiter>,
-    /// When the parked should be tried again.
+    /// When the parked receives should be tried again.
     pub retry_at: Option<Instant>,
     /// The newest receive's view of the queue. `None` while no task is serving.
     pub plan: Option<Arc<Plan>>,
@@ -61,7 +61,8 @@ impl WaitingReceives {
         self.retry_at = Some(self.retry_at.map_or(time, |planned| planned.min(time)));
     }
 
-    /// The receives for the next claim: the longest parked if it is their time, then the new.
+    /// The receives for the next claim: the oldest parked ones if their retry is due, then the new
+    /// ones.
     pub fn next_waiters(&mut self, now: Instant) -> Vec<Waiter> {
         let mut waiters = Vec::new();
         if self.retry_at.take_if(|time| *time <= now).is_some() {
@@ -72,12 +73,12 @@ impl WaitingReceives {
     }
 }
 
-/// Takes a claim's worth from the line.
+/// Removes the oldest receives, as many as one claim serves.
 pub(super) fn oldest(receives: &mut BTreeMap<u64, Waiter>) -> impl Iterator<Item = Waiter> {
     std::iter::from_fn(|| receives.pop_first()).take(RECEIVES_PER_CLAIM).map(|(_, waiter)| waiter)
 }
 
-/// What the serving task carries from one claim to the next. A claim takes a part with it.
+/// State kept between claims. Each running claim reserves part of the in-flight allowance.
 #[derive(Clone, Default)]
 pub(super) struct ClaimState {
     pub claims: u64,

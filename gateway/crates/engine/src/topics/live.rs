@@ -16,7 +16,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use uuid::Uuid;
 
-/// Longer than any retry policy, so that a courier and not the sweep has the last word.
+/// An outbox's retention. It is longer than any retry policy, so that the worker decides what
+/// becomes of a message before it can expire.
 const OUTBOX_DAYS: u32 = 60;
 
 const DAY: u32 = 86_400;
@@ -33,7 +34,7 @@ pub struct LiveTopic {
     pub state: Arc<TopicState>,
 }
 
-/// What outlasts a change of the topic.
+/// The part of a topic that is kept from one version of its record to the next.
 pub struct TopicState {
     pub client: Arc<QueueClient>,
     /// By protocol and event.
@@ -105,17 +106,18 @@ impl LiveTopic {
                 })
             }
         };
-        // With no archive, the retention of nothing has the sweep remove what one left.
+        // A topic with no archive has a retention of zero, so that the sweep removes what an
+        // earlier archive left.
         let native =
             queue(&record.placement, settings.archive_days.unwrap_or(0), settings.dedup_scope);
         let (native, is_applied) = (Leased::new(native, lease), AtomicBool::new(false));
         Ok(Self { record, arn, settings, native, is_applied, subscriptions, state })
     }
 
-    /// Has the backend keep the archive for as long as the record says. Only a FIFO topic has one.
+    /// Tells the backend how long to keep the archive. Only a FIFO topic has one.
     ///
-    /// It follows the record and never precedes it, since a shorter period deletes, and since the
-    /// backend passes over a revision that it has had before.
+    /// This comes after the record is written, never before: a shorter period deletes messages, and
+    /// the backend ignores a revision that it has seen already.
     pub(super) async fn apply_archive_period(&self) -> Result<()> {
         if self.settings.is_fifo() && !self.is_applied.load(Relaxed) {
             self.state.client.backend.call(true, |to| to.provision(&self.native)).await?;

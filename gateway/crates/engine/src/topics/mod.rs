@@ -75,7 +75,8 @@ pub struct TopicCatalog {
     /// The backend that gets new topics.
     backend: String,
     cache: Arc<LeasedCache<TopicRecords>>,
-    /// Until the gateway serves, its changes share one wait for the other replicas.
+    /// During start-up, changes do not each wait for the other replicas. `finish_declaring` waits
+    /// once for all of them.
     is_starting: AtomicBool,
     owes_a_wait: AtomicBool,
 }
@@ -116,7 +117,7 @@ impl TopicCatalog {
         self.renew(false).await.map(|()| self.in_memory())
     }
 
-    /// The topic, with every change to it whose call has returned.
+    /// The topic, including every change whose call has returned on any replica.
     pub async fn cached(&self, name: &str) -> Result<Option<Arc<LiveTopic>>> {
         match self.catalog.replicas.others_wait_for_this_cache() && check_topic_name(name).is_ok() {
             true => Ok(self.cache.get(name).await?),
@@ -124,7 +125,8 @@ impl TopicCatalog {
         }
     }
 
-    /// Reads again the topics that have changed: always if `now`, or else once the lease has ended.
+    /// Rereads the topics that have changed. Unless `now` is set, it does so only if the lease has
+    /// ended.
     pub async fn renew(&self, now: bool) -> Result<()> {
         let cache = &self.cache;
         Ok(if now { cache.renew().await } else { cache.hold_lease().await }?)
@@ -135,7 +137,7 @@ impl TopicCatalog {
         Ok(self.cache.fresh(name).await?)
     }
 
-    /// Returns once every replica publishes by the topics that this one has declared.
+    /// Returns once every replica's cache has the topics that this one has declared.
     pub async fn finish_declaring(&self) {
         self.is_starting.store(false, Relaxed);
         if self.owes_a_wait.load(Relaxed) {
@@ -143,7 +145,7 @@ impl TopicCatalog {
         }
     }
 
-    /// A place on the topic's backend, or on the backend for new topics.
+    /// A new placement on the topic's backend, or with no topic, on the backend for new topics.
     pub async fn place_beside(&self, topic: Option<&LiveTopic>) -> Result<Placement> {
         let backend = topic.map_or(&self.backend, |topic| &topic.record.placement.backend);
         if self.catalog.store.is_shared() && backend == LOCAL_BACKEND {
@@ -161,8 +163,8 @@ impl TopicCatalog {
         Ok(placement)
     }
 
-    /// Gives `change` the latest record, or none, to edit. It may be called more than once.
-    /// `check` may refuse the result. When this returns, every replica publishes by the result.
+    /// Gives `change` the latest record, or none, to edit. It may be called more than once, and
+    /// `check` may refuse the result. When this returns, every replica uses the result.
     pub async fn change<T>(
         &self,
         name: &str,
@@ -176,7 +178,8 @@ impl TopicCatalog {
             let outcome = change(old.as_deref(), &mut record)?;
             let mut new = None;
             if record.as_ref() == old_record {
-                // It may be the repeat of a call that failed half way.
+                // Nothing changed, but this may be the repeat of a call that failed before it
+                // reached the backend.
                 if let Some(topic) = &old {
                     topic.apply_archive_period().await?;
                 }
@@ -205,7 +208,7 @@ impl TopicCatalog {
             if let Some(topic) = self.fresh(name).await? {
                 topic.apply_archive_period().await?;
             }
-            // That a topic is missing is never cached, so nobody has to hear of a new one.
+            // A new topic needs no wait, since no replica caches the fact that a topic is missing.
             if old.is_some() && self.is_starting.load(Relaxed) {
                 self.owes_a_wait.store(true, Relaxed);
             } else if old.is_some() {
@@ -217,7 +220,7 @@ impl TopicCatalog {
     }
 }
 
-/// Resources come before the record that names them.
+/// Creates the topic's new resources. They must exist before the record that names them.
 async fn provision_new(topic: &LiveTopic, old: Option<&LiveTopic>) -> Result<()> {
     let is_new = |it: &&Arc<LiveSubscription>| {
         old.is_none_or(|old| old.subscription(it.record.outbox.id).is_none())

@@ -1,4 +1,4 @@
-//! A run's copying: several steps side by side, and the account of what they did.
+//! Copying for one round: several steps side by side, and the progress that they make.
 
 use super::{COUNT_PERIOD, ROUND, Run};
 use crate::copier::{Copier, HIDDEN_SECONDS, Step};
@@ -14,14 +14,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use tokio::time::Instant;
 
 impl Run<'_> {
-    /// Copies for about a second, or rests if there is nothing to copy.
+    /// Copies for about a second, or pauses if there is nothing to copy.
     pub(super) async fn copy(
         &mut self,
         source: &LiveQueue,
         target: &LiveQueue,
         state: &MoveState,
     ) -> Result<()> {
-        // Nobody but a gateway can reach the resources of the other backends.
+        // Only on a backend that clients can reach directly can a message arrive late.
         let is_open = source.card.capabilities.shared_with_direct_clients;
         let late_after = if is_open { state.since + 2 * micros(LEASE) } else { Micros::MAX };
         if own_claims::are_counted_at(source) && !self.may_claim {
@@ -60,7 +60,8 @@ impl Run<'_> {
             let pause = match claimed {
                 0 if state.stage == Stage::Copying => ROUND / 4,
                 0 => ROUND,
-                // Consumers get their chance at what is stuck.
+                // Nothing could be copied. A longer pause lets consumers receive the stuck
+                // messages.
                 _ => COUNT_PERIOD,
             };
             self.pause(pause.saturating_sub(began.elapsed())).await;
@@ -68,7 +69,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// A source that counts claims is left alone while the target is down.
+    /// Checks that the target answers before claiming from a source that counts claims as receives.
+    /// Also records the claims that an interrupted run left unaccounted for.
     async fn before_first_claim(&mut self, source: &LiveQueue, target: &LiveQueue) -> Result<()> {
         let answer = target.client.backend.call(true, |to| to.ping()).await;
         answer.with_context(|| format!("target {}", target.placement.backend))?;
@@ -80,17 +82,18 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Copies are counted before they leave the source, so that a kill leaves none unaccounted for.
+    /// Copies are counted before they are removed from the source, so that a crash cannot leave any
+    /// out of the report.
     async fn step(&self, copier: &Copier<'_>, source: &LiveQueue, serial: u64) -> Result<Step> {
         let (step, copied) = copier.bring(serial).await?;
         self.record(&step, source.now());
         if step.copied > 0 {
             let _turn = self.saving.lock().await;
-            // If the control store is away, the lease runs out and ends the run.
+            // If the control store does not answer, the lease runs out and ends the run.
             let _ = renew(self.moves, self.task).await;
         }
         let removed = copier.remove(copied).await;
-        // One that is not removed now is copied again, and counted then.
+        // A message that could not be removed will be copied again, and is counted then.
         let left = step.copied.saturating_sub(*removed.as_ref().unwrap_or(&0));
         self.update_progress(|progress| progress.copied -= left);
         Ok(Step { copied: removed?, ..step })
@@ -102,7 +105,8 @@ impl Run<'_> {
             progress.remaining = progress.remaining.map(|left| left.saturating_sub(step.copied));
             progress.late += step.late;
             progress.last_late_at = (step.late > 0).then_some(now).or(progress.last_late_at);
-            // One that no claim has met for a while has been consumed, or has expired.
+            // A stuck message that no claim has returned for a while has been consumed, or has
+            // expired.
             let since = now - seconds(HIDDEN_SECONDS) - micros(COUNT_PERIOD);
             let is_met_again = |id| step.stuck.iter().any(|stuck| stuck.id == id);
             let is_empty = progress.remaining == Some(0);

@@ -22,7 +22,8 @@ impl Run<'_> {
     ) -> Result<Option<String>> {
         let (stage, hold, waiting) = self.review(source, target, state).await?;
         if (stage, &hold) != (state.stage, &state.hold) {
-            // Whoever sees the next stage sees the figures that led to it.
+            // The figures are saved first, so that whoever sees the next stage also sees the
+            // figures that led to it.
             share_removed_counts(self.moves, &self.task()).await?;
             renew(self.moves, self.task).await?;
             let advanced = self.moves.advance_move(target, stage, hold).await?;
@@ -30,7 +31,8 @@ impl Run<'_> {
                 return Ok(waiting);
             }
         }
-        // Copies are placed by the hold, so they need the one that was just written.
+        // The target orders copies by the hold, so they must be stored under the hold that was just
+        // written.
         let current = self.moves.catalog.fresh(&target.record.name).await?;
         let Some(target) = current.filter(|it| it.placement.id == target.placement.id) else {
             return Ok(waiting);
@@ -44,7 +46,8 @@ impl Run<'_> {
         Ok(waiting)
     }
 
-    /// The stage and the hold that what is known of the source calls for, and what is awaited.
+    /// Decides the next stage and hold from what is known of the source, and says what the move is
+    /// waiting for.
     async fn review(
         &mut self,
         source: &LiveQueue,
@@ -52,7 +55,8 @@ impl Run<'_> {
         state: &MoveState,
     ) -> Result<(Stage, Option<Hold>, Option<String>)> {
         let store = &self.moves.catalog.store;
-        // Read before the source is, so that a send is seen in one or the other.
+        // These are read before the source is, so that a send in progress shows up in one or the
+        // other.
         let mut groups = match state.hold {
             Some(_) => dedup::unanswered_groups(store, source).await?,
             None => Default::default(),

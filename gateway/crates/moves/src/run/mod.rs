@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// How long it copies before it looks at the source as a whole again.
+/// How long a run copies before it reviews the source again.
 const ROUND: Duration = Duration::from_secs(1);
 
 /// How often a source is counted while no decision depends on it. Some counts are billed scans.
@@ -28,21 +28,23 @@ const COUNT_PERIOD: Duration = Duration::from_secs(5);
 pub struct Run<'a> {
     moves: &'a Moves,
     task: &'a Mutex<Move>,
-    /// Steps take turns to save, so that they leave other replicas room to write to the move.
+    /// Steps save one at a time, so that other replicas also get a chance to write to the move's
+    /// record.
     saving: tokio::sync::Mutex<()>,
-    /// When this run first read the move's record, or once it has read that, the cut.
+    /// When this run first read the move's record, and later, when it first read the cut.
     known_at: Instant,
     counted_at: Option<Instant>,
     claims: u64,
     /// Claims at the source, by this run or the one before, that are not accounted for.
     open_claims: &'a AtomicU32,
     may_claim: bool,
-    /// The last stint found no message from before the cut.
+    /// The last round found no message from before the cut.
     caught_up: bool,
-    /// It found none at all.
+    /// The last round found no message at all.
     idle: bool,
     quiet: Quiet,
-    /// What the last review saw of other replicas' work at the source.
+    /// The move's `touched_at`, and the number of groups with an unanswered send, at the last
+    /// review.
     seen: (Micros, usize),
 }
 
@@ -132,7 +134,7 @@ fn wait_after_cut(target: &LiveQueue, state: &MoveState) -> Duration {
     let keys_by_id = target.card.capabilities.keys_by_message_id;
     match state.stage {
         Stage::Copying if state.reverses && keys_by_id => STALE_WRITES,
-        // Until every replica has heard of the cut.
+        // Wait until every replica has read the cut.
         Stage::Copying => LEASE,
         _ => Duration::ZERO,
     }

@@ -19,7 +19,7 @@ impl Run<'_> {
         state: &MoveState,
     ) -> Result<Option<String>> {
         let (catalog, fifo) = (&self.moves.catalog, source.attributes.fifo);
-        // Some backends make their resources only for a first revision.
+        // Some backends create a resource only when they are given its first revision.
         let first = Queue { revision: 1, ..Queue::clone(&target.native) };
         let provision = async || {
             let made = target.client.backend.call(true, |to| to.provision(&first)).await;
@@ -33,7 +33,8 @@ impl Run<'_> {
         if fifo {
             let mut left = STALE_WRITES.saturating_sub(self.known_at.elapsed());
             if !source.card.capabilities.exports_dedup {
-                // By the store's clock, so that a restart does not begin the five minutes again.
+                // This uses the store's clock, so that a restart does not begin the five minutes
+                // again.
                 let end = state.since + GRACE + micros(STALE_WRITES) + DEDUP_WINDOW;
                 let recording = u64::try_from(end - catalog.store.now().await?).unwrap_or(0);
                 left = left.max(Duration::from_micros(recording));
@@ -46,7 +47,7 @@ impl Run<'_> {
             if source.card.capabilities.exports_dedup {
                 dedup::export(&catalog.store, source).await.with_context(|| at(source))?;
             }
-            // Sends must not be cut over to a target that has gone down since.
+            // Check the target once more, since it may have gone down during the wait.
             provision().await?;
         }
         self.moves.cut(source).await?;

@@ -19,14 +19,14 @@ impl Run<'_> {
         state: &MoveState,
     ) -> Result<Option<String>> {
         if self.moves.catalog.store.is_shared() && self.may_retire(source) {
-            // Time for the other replicas to add what was settled through them.
+            // Give the other replicas time to report the messages that were deleted through them.
             self.pause(2 * LEASE).await;
         }
         if !source.card.capabilities.retires_if_empty {
             match self.look_again(source, target, state).await {
                 Ok(Some(Duration::ZERO)) => {}
                 Ok(left) => return Ok(Some(waiting_for_quiet(left))),
-                // An earlier run removed it, or some of it.
+                // An earlier run has removed the source, or part of it.
                 Err(error) if is_missing_source(&error) => {}
                 Err(error) => return Err(error),
             }
@@ -62,7 +62,8 @@ impl Run<'_> {
             || self.left_to_retire(source).is_some_and(|left| left < 2 * LEASE)
     }
 
-    /// A broker removes a queue whatever is in it, so it is watched up to the last moment.
+    /// Copies and counts once more. This backend removes a queue even if it has messages, so it is
+    /// watched until the last moment.
     async fn look_again(
         &mut self,
         source: &LiveQueue,

@@ -1,6 +1,6 @@
 //! What each queue's clients ask of it, for `qferry observe` and for the check before a move.
 //!
-//! Each replica gathers a summary, and adds it to the queue's note in the control store.
+//! Each replica gathers a summary, and adds it to the queue's entry in the control store.
 
 mod workload;
 
@@ -19,10 +19,11 @@ use std::time::Duration;
 
 const PERIOD: Duration = Duration::from_secs(5);
 
-/// Each costs the control store a write, so with more in use they take turns.
+/// Sharing a queue's summary costs the control store a write, so any further queues wait for the
+/// next round.
 const QUEUES_PER_ROUND: usize = 25;
 
-/// How often a write starts again because another replica's came between its read and itself.
+/// How often a write is tried again because another replica wrote after our read.
 const ATTEMPTS: usize = 16;
 
 pub async fn keep_sharing(catalog: Arc<Catalog>) {
@@ -32,7 +33,7 @@ pub async fn keep_sharing(catalog: Arc<Catalog>) {
     }
 }
 
-/// Those that have waited longest.
+/// Shares the summaries that have waited longest.
 pub async fn share_some(catalog: &Catalog) {
     let waiting = |queue: Arc<LiveQueue>| Some((queue.usage.since()?, queue));
     let mut queues: Vec<_> = catalog.in_use().into_iter().filter_map(waiting).collect();
@@ -96,7 +97,7 @@ pub(crate) async fn misfits(
     let seen = Observation::of(queue, &share(catalog, queue).await?, queue.now() / seconds(1));
     let mut workload = Workload {
         tolerate: target.tolerate.clone(),
-        // A rate is advice on capacity, and no reason to refuse.
+        // Rates are left out: they are advice on capacity, and no reason to refuse a move.
         peak_messages_per_second: None,
         busiest_group_messages_per_second: None,
         messages_per_month: None,

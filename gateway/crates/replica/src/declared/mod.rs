@@ -23,7 +23,8 @@ impl Declared {
     pub(crate) async fn create_missing(&self, sqs: &Sqs, sns: &Sns) -> anyhow::Result<bool> {
         let mut must_wait = false;
         let mut judge = |what: &str, name: &str, outcome: Result<()>| match outcome {
-            // The failure may follow from an earlier one: its dead-letter queue is still missing.
+            // Once one must wait, later failures wait too, since their cause may be a dead-letter
+            // queue that is still missing.
             Err(error)
                 if must_wait
                     || error.code == Code::QueueDeletedRecently

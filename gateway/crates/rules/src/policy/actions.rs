@@ -31,8 +31,8 @@ const OWNERS_ONLY: [&str; 12] = [
     "sns:CreateTopic",
 ];
 
-/// The actions on data protection are not served, and `Receive` is in AWS's older default policy.
-/// Nobody can do them, so a denial of them holds.
+/// The actions on topics. Those on data protection are not served, and `Receive` is only in AWS's
+/// older default policy. They are listed so that a policy may deny them.
 const ON_TOPICS: [&str; 17] = [
     "sns:AddPermission",
     "sns:DeleteTopic",

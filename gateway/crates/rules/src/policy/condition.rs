@@ -60,7 +60,7 @@ impl Condition {
         Ok(Self { operator, key, known, test, negated, when_absent, values })
     }
 
-    /// Its key, if no call on this service has it here.
+    /// The condition's key, if no call on this service has that key here.
     pub fn unknown_key(&self, service: &str) -> Option<&str> {
         self.known.is_none_or(|key| !key.occurs_in(service)).then_some(&self.key)
     }
@@ -124,7 +124,8 @@ impl Condition {
         }
     }
 
-    /// A policy that came from AWS has its account there, and its region, partition and paths.
+    /// Whether `wanted` names the same thing as `actual` in another way. A policy from AWS has that
+    /// account's id, region, partition and paths.
     fn is_other_spelling(&self, request: &Request, key: Key, actual: &str, wanted: &str) -> bool {
         let account = request.target.account;
         if !matches!(self.test, Test::Equals | Test::EqualsIgnoringCase | Test::Like) {

@@ -11,7 +11,7 @@ pub enum Edit {
 }
 
 impl Edit {
-    /// `service` is the prefix of its actions, and those that can be granted.
+    /// `service` is the prefix of the actions, and `grantable` lists those that can be granted.
     pub fn grant(
         label: String,
         accounts: &[String],

@@ -72,7 +72,8 @@ impl Principal {
                 (Naming::Them, caller.principal == SNS_SERVICE && name.starts_with("sns."))
             }
             Self::Other => (Naming::None, false),
-            // A delivery that is refused is dropped, so a stored grant that plainly means SNS holds.
+            // A refused delivery is dropped, so a malformed stored grant still applies if it
+            // plainly means SNS.
             Self::Malformed { text, .. } if caller.principal == SNS_SERVICE => {
                 (Naming::Them, WildMatch::new(text).matches(SNS_SERVICE))
             }
@@ -96,7 +97,8 @@ fn naming_by_arn(arn: &str, caller: &Caller, account: &Account) -> Naming {
     }
 }
 
-/// The readings that a writer may have had in mind: a key's id, or a pattern of ARNs.
+/// Whether a malformed principal may have been meant for the caller, as a key's id or as a pattern
+/// of ARNs.
 fn may_mean(text: &str, caller: &Caller, account: &Account) -> bool {
     let (pattern, (listed_account, listed)) = (WildMatch::new(text), split_principal(text));
     let is_their_account = caller.account().is_some_and(|it| account.are_one(it, listed_account));

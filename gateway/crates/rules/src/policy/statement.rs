@@ -110,8 +110,8 @@ impl Statement {
         })
     }
 
-    /// Whether what the element lists is kept from callers: a Deny's `Action`, or an Allow's
-    /// `NotAction`. An entry there that matches nothing would let a call through.
+    /// Whether the element lists what callers are kept from, as a Deny's `Action` and an Allow's
+    /// `NotAction` do. A misspelt entry there would let a call through.
     pub fn restricts_by<T>(&self, element: &Element<T>) -> bool {
         (self.effect == Effect::Deny) != element.negated
     }
@@ -138,7 +138,7 @@ impl Statement {
         let mut namings = listed.iter().map(|it| it.naming(caller, target.account));
         match (self.effect, negated) {
             (Effect::Deny, false) => listed.is_empty() || namings.any(|it| it != Naming::None),
-            // An account's ARN spares its root, and not its users.
+            // In a `NotPrincipal`, an account's ARN exempts only its root, and not its users.
             (Effect::Deny, true) => !namings.any(|it| it == Naming::Them),
             // As on AWS, allowing the queue's own account leaves the decision to each key's rules.
             (Effect::Allow, false) => namings.any(|it| {

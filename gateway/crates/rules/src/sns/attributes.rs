@@ -7,7 +7,7 @@ use serde_json::Value;
 
 const FLAGS: [&str; 3] = ["ContentBasedDeduplication", "FifoTopic", "RawMessageDelivery"];
 
-/// `{}` stands for none of these.
+/// For these attributes, `{}` means that there is no policy.
 const POLICIES: [&str; 5] =
     ["ArchivePolicy", "DeliveryPolicy", "FilterPolicy", "RedrivePolicy", "ReplayPolicy"];
 

@@ -176,7 +176,8 @@ impl DeliveryPolicy {
         Ok(policy)
     }
 
-    /// The topic's policy, with what it lets a subscription's replace.
+    /// This topic's policy, with the parts that a subscription's `own` replaces if overrides are
+    /// allowed.
     pub fn with(&self, own: &Self) -> Self {
         let own = if self.disable_subscription_overrides { self } else { own };
         Self {

@@ -69,7 +69,8 @@ impl TopicSettings {
         attributes.iter().try_for_each(|(name, value)| settings.set(name, value)).map(|()| settings)
     }
 
-    /// The rules for `SetTopicAttributes`, some of which a stored attribute is not held to.
+    /// The rules for `SetTopicAttributes`. Some are stricter than those for an attribute that is
+    /// already stored.
     pub fn check_change(&self, topic: Target, name: &str, value: &str) -> Result<()> {
         if name == "FifoTopic" {
             return Err(invalid("FifoTopic can be given only when a topic is created."));

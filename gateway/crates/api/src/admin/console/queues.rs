@@ -24,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const AT_ONCE: usize = 8;
 const ROW_STEPS: usize = 36;
 
-/// One more is read, to tell whether a list is whole.
+/// How many items a list shows. One more is read, to tell whether there are others.
 const LISTED: usize = 20;
 
 #[derive(Default, Serialize)]

@@ -88,7 +88,8 @@ impl Filter {
                 tests.iter().any(|test| test.holds(&values))
             }
             Clause::Nested(key, filter) => match &found(key, true)[..] {
-                // Looked for from here, so that members such as "key.inner" count too.
+                // The inner keys are looked up from this object, so that a member named "key.inner"
+                // matches too.
                 [] | [_] => filter.holds(object, &[prefix, key, "."].concat()),
                 // One element of an array must meet all of the nested policy.
                 several => several.iter().any(|one| filter.holds(one, "")),

@@ -36,7 +36,8 @@ impl Filter {
         }
     }
 
-    /// A list of patterns counts as one combination, but each is tried. A stored policy may have more.
+    /// Limits the patterns in `anything-but` lists. A list counts as one combination, but each of
+    /// its patterns costs time. A stored policy is not held to this.
     pub fn check_patterns(&self) -> Result<()> {
         match self.count(&|test| if let Test::AnythingBut(all) = test { all.len() } else { 0 }, 0) {
             ..=MAX_COMBINATIONS => Ok(()),

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use qferry_contract::envelope::Attribute;
 use serde_json::json;
 
-/// The rules as they read, straight from the two documents, with nothing compiled.
+/// A direct reading of the rules over the two JSON documents, to compare the compiled filter with.
 fn naively(policy: &Value, message: &Value) -> bool {
     policy.as_object().unwrap().iter().all(|(key, rule)| {
         let (mut found, mut pending) = (Vec::new(), Vec::from_iter(message.get(key)));
