@@ -1,4 +1,4 @@
-//! The contract: PostgreSQL's own calls, and what each sets going at the broker.
+//! The contract: PostgreSQL's own calls, and the background work that each starts at the broker.
 
 use crate::broker::Broker;
 use crate::copies::Copies;
@@ -18,16 +18,16 @@ use uuid::Uuid;
 pub const FULL_BODY: &str = "pubsub-fifo-full-body";
 
 /// The queues are served without the broker, so opening waits for it only this long.
-const STAMP_PATIENCE: Duration = Duration::from_secs(2);
+const STAMP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Assisted {
     database: Arc<Postgres>,
     broker: Broker,
     prefix: String,
     host: Host,
-    ringers: Workers,
+    hint_senders: Workers,
     listeners: Workers,
-    carriers: Workers,
+    publishers: Workers,
 }
 
 fn is_full_body(queue: &Queue) -> bool {
@@ -38,37 +38,45 @@ impl Assisted {
     pub async fn open(settings: &Settings, host: Host) -> Result<Self> {
         let broker = Broker::new(&settings.broker, &host)?;
         if let Ok(Err(error)) =
-            tokio::time::timeout(STAMP_PATIENCE, broker.stamp(host.control_id)).await
+            tokio::time::timeout(STAMP_TIMEOUT, broker.stamp(host.control_id)).await
             && error.kind == ErrorKind::Unusable
         {
             return Err(error);
         }
         let mut database = Postgres::open(&settings.database, &host).await?;
         database.notifies = is_full_body;
-        let (ringers, listeners, carriers) = Default::default();
+        let (hint_senders, listeners, publishers) = Default::default();
         let prefix = settings.broker.prefix().into();
-        Ok(Self { database: database.into(), broker, prefix, host, ringers, listeners, carriers })
+        Ok(Self {
+            database: database.into(),
+            broker,
+            prefix,
+            host,
+            hint_senders,
+            listeners,
+            publishers,
+        })
     }
 
     /// Tells other replicas that a message may be ready.
-    fn ringing<T>(&self, queue: &Queue, outcome: Result<T>) -> Result<T> {
+    fn with_hint<T>(&self, queue: &Queue, outcome: Result<T>) -> Result<T> {
         if outcome.is_ok() && !is_full_body(queue) {
             let resource = &queue.resource;
-            self.ringers.call(resource, |calls| {
-                hints::ring(self.broker.bell(resource), self.host.clone(), calls)
+            self.hint_senders.wake(resource, |wake_signal| {
+                hints::announce(self.broker.hint_channel(resource), self.host.clone(), wake_signal)
             });
         }
         outcome
     }
 
-    fn carry_copies(&self, queue: &Queue) -> Result<()> {
+    fn publish_copies(&self, queue: &Queue) -> Result<()> {
         let Broker::PubSub(client) = &self.broker else {
             return Err(Error::new(ErrorKind::Unusable, format!("{FULL_BODY} needs Pub/Sub")));
         };
-        self.carriers.call(&queue.resource, |calls| {
+        self.publishers.wake(&queue.resource, |wake_signal| {
             let (database, client) = (Arc::clone(&self.database), Arc::clone(client));
             let queue = Queue { mapping: FULL_BODY.into(), ..queue.clone() };
-            Copies { database, client, host: self.host.clone(), queue }.carry(calls)
+            Copies { database, client, host: self.host.clone(), queue }.run(wake_signal)
         });
         Ok(())
     }
@@ -96,32 +104,37 @@ impl Backend for Assisted {
 
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
         if !is_full_body(queue) {
-            return self.ringing(queue, self.database.send(queue, messages).await);
+            return self.with_hint(queue, self.database.send(queue, messages).await);
         }
         let hold =
             |message: &Outgoing| Outgoing { delay_seconds: UNTIL_PUBLISHED, ..message.clone() };
         let accepted =
             self.database.send(queue, &messages.iter().map(hold).collect::<Vec<_>>()).await?;
-        self.carry_copies(queue).map_err(Error::with_unknown_effect).map(|()| accepted)
+        self.publish_copies(queue).map_err(Error::with_unknown_effect).map(|()| accepted)
     }
 
     async fn ingest(&self, queue: &Queue, messages: &[Ingested]) -> Result<()> {
-        self.ringing(queue, self.database.ingest(queue, messages).await)
+        self.with_hint(queue, self.database.ingest(queue, messages).await)
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let claimed = self.database.claim(queue, claim).await?;
         if claimed.deliveries.iter().any(Vec::is_empty) && !is_full_body(queue) {
             let (resource, host) = (&queue.resource, self.host.clone());
-            self.listeners.call(resource, |calls| {
-                hints::listen(self.broker.bell(resource), host, resource.clone(), calls)
+            self.listeners.wake(resource, |wake_signal| {
+                hints::listen(
+                    self.broker.hint_channel(resource),
+                    host,
+                    resource.clone(),
+                    wake_signal,
+                )
             });
         }
         Ok(claimed)
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
-        self.ringing(queue, self.database.settle(queue, settlements).await)
+        self.with_hint(queue, self.database.settle(queue, settlements).await)
     }
 
     async fn change_visibility(
@@ -131,7 +144,7 @@ impl Backend for Assisted {
     ) -> Result<Vec<Verdict>> {
         let verdicts = self.database.change_visibility(queue, changes).await;
         let releases = changes.iter().any(|entry| entry.change.seconds() == 0);
-        if releases { self.ringing(queue, verdicts) } else { verdicts }
+        if releases { self.with_hint(queue, verdicts) } else { verdicts }
     }
 
     async fn purge(&self, queue: &Queue) -> Result<()> {
@@ -161,7 +174,7 @@ impl Backend for Assisted {
                 waiting.iter().map(|it| it.messages as f64).sum(),
             );
             meter.set_level("oldest_unpublished_seconds", (oldest / seconds(1)) as f64);
-            waiting.iter().try_for_each(|it| self.carry_copies(&it.queue))?;
+            waiting.iter().try_for_each(|it| self.publish_copies(&it.queue))?;
         }
         self.database.maintain().await
     }

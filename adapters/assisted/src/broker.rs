@@ -22,7 +22,7 @@ pub enum Broker {
 }
 
 /// One placement's hints.
-pub enum Bell {
+pub enum HintChannel {
     PubSub(Arc<qferry_pubsub::Client>, String),
     ServiceBus(Box<Signals>),
 }
@@ -76,18 +76,18 @@ impl Broker {
         }
     }
 
-    pub fn bell(&self, resource: &str) -> Bell {
+    pub fn hint_channel(&self, resource: &str) -> HintChannel {
         match self {
-            Self::PubSub(client) => Bell::PubSub(Arc::clone(client), resource.into()),
+            Self::PubSub(client) => HintChannel::PubSub(Arc::clone(client), resource.into()),
             Self::ServiceBus { namespace, .. } => {
-                Bell::ServiceBus(Signals::new(Arc::clone(namespace), resource).into())
+                HintChannel::ServiceBus(Signals::new(Arc::clone(namespace), resource).into())
             }
         }
     }
 }
 
-impl Bell {
-    pub async fn ring(&self) -> Result<()> {
+impl HintChannel {
+    pub async fn announce(&self) -> Result<()> {
         match self {
             Self::PubSub(client, name) => {
                 client.publish(name, vec![PubsubMessage { data: HINT, ..Default::default() }]).await

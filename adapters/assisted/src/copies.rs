@@ -3,7 +3,7 @@
 //! The row is the message. A copy only ever makes its own row ready, so acknowledging one, losing
 //! one or getting it twice changes nothing else.
 
-use crate::workers::{Calls, step};
+use crate::workers::{WakeSignal, step};
 use futures::{StreamExt, TryStreamExt};
 use qferry_contract::{Host, Message, Queue, Result, envelope};
 use qferry_postgres::Postgres;
@@ -15,7 +15,7 @@ use std::time::Duration;
 
 /// How often messages that wait for their group's rate, or for their copy, are looked at.
 const PERIOD: Duration = Duration::from_millis(100);
-const LINGER: Duration = Duration::from_secs(2);
+const KEEP_LINK_FOR: Duration = Duration::from_secs(2);
 const PULL_WAIT: Duration = Duration::from_secs(5);
 const COPIES_PER_PULL: usize = 500;
 const GROUPS_AT_ONCE: usize = 32;
@@ -29,21 +29,21 @@ pub struct Copies {
 
 impl Copies {
     /// Ends when the queue has had nothing unpublished for a while.
-    pub async fn carry(self, calls: Calls) {
+    pub async fn run(self, wake_signal: WakeSignal) {
         tokio::select! {
-            () = self.keep_publishing(calls) => {}
+            () = self.keep_publishing(wake_signal) => {}
             () = async { loop { step(&self.host.meter, self.record()).await; } } => {}
         }
     }
 
-    async fn keep_publishing(&self, calls: Calls) {
+    async fn keep_publishing(&self, wake_signal: WakeSignal) {
         loop {
             let taken =
                 tokio::time::timeout(PULL_WAIT, self.database.take_unpublished(&self.queue)).await;
             match taken.ok().and_then(Result::ok).flatten() {
-                Some(messages) if messages.is_empty() => drop(calls.within(PERIOD).await),
+                Some(messages) if messages.is_empty() => drop(wake_signal.within(PERIOD).await),
                 Some(messages) => drop(step(&self.host.meter, self.publish(messages)).await),
-                None if calls.within(LINGER).await => {}
+                None if wake_signal.within(KEEP_LINK_FOR).await => {}
                 None => return,
             }
         }

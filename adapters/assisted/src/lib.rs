@@ -10,6 +10,7 @@ mod broker;
 mod copies;
 mod hints;
 mod settings;
+mod setup;
 mod workers;
 
 pub use settings::Settings;

@@ -1,4 +1,4 @@
-//! A background task for each placement, which runs only while it is called for.
+//! A background task for each placement, which runs only while it has work.
 
 use parking_lot::Mutex;
 use qferry_contract::{Error, ErrorKind, Meter};
@@ -10,42 +10,42 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 /// The longest that one step of background work may take.
-const PATIENCE: Duration = Duration::from_secs(30);
+const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the tasks.
 #[derive(Default)]
 pub struct Workers {
-    calls: Arc<Mutex<HashMap<String, Arc<Notify>>>>,
+    wake_signal: Arc<Mutex<HashMap<String, Arc<Notify>>>>,
     stop: CancellationToken,
 }
 
-/// How a task hears that it is called for again.
-pub struct Calls(Arc<Notify>);
+/// How a task hears that it has more work.
+pub struct WakeSignal(Arc<Notify>);
 
-impl Calls {
-    /// Says whether a call came in that time, or since the last was heard.
+impl WakeSignal {
+    /// Says whether it was woken within `wait`, or since it last asked.
     pub async fn within(&self, wait: Duration) -> bool {
         timeout(wait, self.0.notified()).await.is_ok()
     }
 }
 
 impl Workers {
-    /// Calls the resource's task, or starts it. A call that crosses the task's end is lost, so
-    /// what it stands for must also be found by a scan.
-    pub fn call<F: Future<Output = ()> + Send + 'static>(
+    /// Wakes the resource's task, or starts it. A signal that comes just as the task ends is lost,
+    /// so a scan must find the same work.
+    pub fn wake<F: Future<Output = ()> + Send + 'static>(
         &self,
         resource: &str,
-        task: impl FnOnce(Calls) -> F,
+        task: impl FnOnce(WakeSignal) -> F,
     ) {
-        let mut calls = self.calls.lock();
-        if let Some(running) = calls.get(resource) {
+        let mut wake_signal = self.wake_signal.lock();
+        if let Some(running) = wake_signal.get(resource) {
             return running.notify_one();
         }
         let (heard, all, resource) =
-            (Arc::<Notify>::default(), Arc::clone(&self.calls), resource.to_owned());
-        calls.insert(resource.clone(), Arc::clone(&heard));
-        let task = self.stop.clone().run_until_cancelled_owned(task(Calls(heard)));
+            (Arc::<Notify>::default(), Arc::clone(&self.wake_signal), resource.to_owned());
+        wake_signal.insert(resource.clone(), Arc::clone(&heard));
+        let task = self.stop.clone().run_until_cancelled_owned(task(WakeSignal(heard)));
         tokio::spawn(async move {
             task.await;
             all.lock().remove(&resource);
@@ -62,7 +62,7 @@ impl Drop for Workers {
 /// One bounded step. After a failure it pauses, and the metrics show that the broker is failing.
 pub async fn step<T>(meter: &Meter, work: impl Future<Output = Result<T, Error>>) -> Option<T> {
     let late = |_| Err(Error::new(ErrorKind::Unavailable, "no answer in time"));
-    let outcome = timeout(PATIENCE, work).await.unwrap_or_else(late);
+    let outcome = timeout(STEP_TIMEOUT, work).await.unwrap_or_else(late);
     let failure = outcome.as_ref().err().filter(|error| error.kind != ErrorKind::Fenced);
     let before = meter.set_level("broker_failing", f64::from(failure.is_some()));
     if let Some(error) = failure.filter(|_| before == 0.0) {

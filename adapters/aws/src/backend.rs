@@ -1,7 +1,7 @@
 //! The contract, on a native queue of the same name.
 
 use crate::error;
-use crate::send::RecentIngests;
+use crate::recent_ingests::RecentIngests;
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};

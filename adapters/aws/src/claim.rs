@@ -10,15 +10,16 @@ use std::time::Duration;
 
 /// One request. The gateway's own work asks for more than one can bring.
 struct Ask<'a> {
-    hand: usize,
+    position: usize,
     most: usize,
     receive: &'a Receive,
 }
 
 fn asks(claim: &Claim) -> VecDeque<Ask<'_>> {
     let mut asks = VecDeque::new();
-    for (hand, receive) in claim.receives.iter().enumerate() {
-        let ask = |from| Ask { hand, most: MOST_ENTRIES.min(receive.max_messages - from), receive };
+    for (position, receive) in claim.receives.iter().enumerate() {
+        let ask =
+            |from| Ask { position, most: MOST_ENTRIES.min(receive.max_messages - from), receive };
         asks.extend((0..receive.max_messages).step_by(MOST_ENTRIES).map(ask));
     }
     asks
@@ -31,13 +32,13 @@ impl Aws {
         let Some(first) = asks.pop_front() else { return Ok(Claimed::default()) };
         // Only the first waits. Otherwise what one has found would lie hidden until all return.
         let wait = claim.max_wait.as_secs().min(20) as i32;
-        let mut answers = vec![(first.hand, self.receive(&url, &first, wait).await?)];
+        let mut answers = vec![(first.position, self.receive(&url, &first, wait).await?)];
         let mut bytes = 0;
         while !answers.is_empty() {
             let ran_dry = answers.iter().any(|(_, found)| found.is_empty());
-            for (hand, found) in answers {
+            for (position, found) in answers {
                 bytes += found.iter().map(|it| it.message.envelope.len() as u64).sum::<u64>();
-                deliveries[hand].extend(found);
+                deliveries[position].extend(found);
             }
             if ran_dry || bytes >= Claim::BYTE_BUDGET {
                 // A repeated attempt finds its messages though the queue shows none.
@@ -47,7 +48,7 @@ impl Aws {
             // Messages are hidden already, so a failure now only leaves a receive without any.
             let found = join_all(next.iter().map(|ask| self.receive(&url, ask, 0))).await;
             let found = found.into_iter().map(Result::unwrap_or_default);
-            answers = next.iter().map(|ask| ask.hand).zip(found).collect();
+            answers = next.iter().map(|ask| ask.position).zip(found).collect();
         }
         let pause = if bytes > 0 || wait > 0 { Duration::ZERO } else { claim.poll_pause() };
         Ok(Claimed { deliveries, next_due: Some(pause), ..Claimed::default() })

@@ -77,7 +77,8 @@ fn classify(status: u16, code: &str, message: &str) -> Error {
         }
         _ if is_about(&["QueueDeletedRecently"]) => Error::new(ErrorKind::Unavailable, message),
         _ if is_about(&["PurgeQueueInProgress"]) => Error::new(ErrorKind::Refused, message),
-        // A refusal is final for a topic's delivery, and these pass once the operator acts.
+        // These are not `Refused`: a topic would give up its delivery, though the operator can
+        // still put them right.
         _ if is_about(&["AccessDenied", "Kms", "KMS", "Token", "Signature", "Expired"]) => {
             Error::new(ErrorKind::Failed, message)
         }

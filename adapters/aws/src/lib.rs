@@ -11,6 +11,7 @@ mod lifecycle;
 mod message;
 mod origin;
 mod receipts;
+mod recent_ingests;
 mod resource;
 mod send;
 mod settings;

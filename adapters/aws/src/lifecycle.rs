@@ -1,7 +1,7 @@
 //! Adopting, creating, changing and removing native queues.
 //!
 //! An account is shared with others, so it has no stamp. A queue that qferry creates has a tag, and
-//! none is deleted without that tag. The ledger says which placement holds each queue.
+//! none is deleted without that tag. The key-value store says which placement holds each queue.
 
 use crate::backend::{Aws, unless_missing};
 use crate::resource::Resource;
@@ -55,9 +55,13 @@ impl Aws {
         let resource = Resource::parse(&queue.resource)?;
         let Some(url) = self.find(resource.name).await? else { return Ok(()) };
         // First, since the URL cannot be found again once the queue has gone.
-        if let Some(note) = self.note_on(&url).await?
-            && holder(&note).is_some_and(|(placement, _)| placement == resource.placement)
-            && !self.host.key_values.swap(&note_key(&url), Some(&note), &let_go(&resource)).await?
+        if let Some(record) = self.record_of(&url).await?
+            && holder(&record).is_some_and(|(placement, _)| placement == resource.placement)
+            && !self
+                .host
+                .key_values
+                .swap(&record_key(&url), Some(&record), &let_go(&resource))
+                .await?
         {
             return Err(lost_race());
         }
@@ -91,32 +95,32 @@ impl Aws {
         let url = url
             .ok_or_else(|| crate::error::lacks("CreateQueue", "QueueUrl").with_unknown_effect())?;
         // Whoever held an earlier queue of this name holds nothing now.
-        if let Some(note) = self.note_on(&url).await? {
-            self.host.key_values.swap(&note_key(&url), Some(&note), "").await?;
+        if let Some(record) = self.record_of(&url).await? {
+            self.host.key_values.swap(&record_key(&url), Some(&record), "").await?;
         }
         Ok(url)
     }
 
-    async fn note_on(&self, url: &str) -> Result<Option<String>> {
-        Ok(self.host.key_values.read(&[note_key(url)]).await?.pop().flatten())
+    async fn record_of(&self, url: &str) -> Result<Option<String>> {
+        Ok(self.host.key_values.read(&[record_key(url)]).await?.pop().flatten())
     }
 
     /// The placement that holds the queue, or was the last to let go of it.
     pub(crate) async fn last_holder(&self, url: &str) -> Result<Option<Uuid>> {
-        Ok(self.note_on(url).await?.and_then(|note| note.split_once(' ')?.0.parse().ok()))
+        Ok(self.record_of(url).await?.and_then(|record| record.split_once(' ')?.0.parse().ok()))
     }
 
-    /// Notes that the placement holds the queue at this revision. False if the call is late.
+    /// Records that the placement holds the queue at this revision. False if the call is late.
     async fn hold(&self, url: &str, resource: &Resource<'_>, revision: i64) -> Result<bool> {
-        let note = self.note_on(url).await?;
-        match note.as_deref().and_then(holder) {
-            None if note == Some(let_go(resource)) => Ok(false),
+        let record = self.record_of(url).await?;
+        match record.as_deref().and_then(holder) {
+            None if record == Some(let_go(resource)) => Ok(false),
             Some((other, _)) if other != resource.placement => Err(held_by_another(resource.name)),
             Some((_, noted)) if noted > revision => Ok(false),
             _ => {
                 let ours = format!("{} {revision}", resource.placement);
                 let swapped =
-                    self.host.key_values.swap(&note_key(url), note.as_deref(), &ours).await?;
+                    self.host.key_values.swap(&record_key(url), record.as_deref(), &ours).await?;
                 if swapped { Ok(true) } else { Err(lost_race()) }
             }
         }
@@ -176,7 +180,7 @@ fn for_sdk(attributes: Attributes) -> Option<HashMap<QueueAttributeName, String>
     Some(attributes.into_iter().map(|(name, value)| (name.as_str().into(), value)).collect())
 }
 
-fn note_key(url: &str) -> String {
+fn record_key(url: &str) -> String {
     format!("aws-holder/{url}")
 }
 
@@ -184,9 +188,9 @@ fn let_go(resource: &Resource) -> String {
     format!("{} let go", resource.placement)
 }
 
-/// The placement and its revision, if the note names a holder.
-fn holder(note: &str) -> Option<(Uuid, i64)> {
-    let (placement, revision) = note.split_once(' ')?;
+/// The placement and its revision, if the record names a holder.
+fn holder(record: &str) -> Option<(Uuid, i64)> {
+    let (placement, revision) = record.split_once(' ')?;
     Some((placement.parse().ok()?, revision.parse().ok()?))
 }
 

@@ -10,7 +10,7 @@ use qferry_contract::envelope::{self, Attribute, Content};
 use qferry_contract::{Error, ErrorKind, Message, Micros, Result};
 use uuid::Uuid;
 
-/// SQS's ids are UUIDs. Another server's may not be, and then stands for one.
+/// SQS's ids are UUIDs. Another server's may not be, and then a UUID is derived from it.
 pub fn id_from(native: &str) -> Uuid {
     native.parse().unwrap_or_else(|_| Uuid::new_v5(&Uuid::NAMESPACE_OID, native.as_bytes()))
 }

@@ -1,7 +1,8 @@
 //! Which account and region a placement's native queue is in.
 //!
 //! A backend's credentials and region can change, and its name for a queue then leads to another
-//! one. So the ledger notes where each placement was first found, and no other queue is used for it.
+//! one. So the key-value store records where each placement was first found, and no other queue is
+//! used for it.
 
 use crate::backend::Aws;
 use crate::resource::Resource;
@@ -21,7 +22,8 @@ impl Aws {
         self.bind(&parsed, &url, attributes.get("QueueArn")).await.map(|()| url)
     }
 
-    /// Fails unless the queue with this ARN is the placement's own. The first one that is seen is.
+    /// Fails unless the queue with this ARN is the placement's own. The first ARN that is seen for
+    /// a placement becomes its own.
     pub(crate) async fn bind(
         &self,
         resource: &Resource<'_>,
@@ -32,11 +34,13 @@ impl Aws {
             [_, _, _, region, account, _] => format!("account {account} in {region}"),
             _ => return Err(crate::error::lacks("GetQueueAttributes", "QueueArn")),
         };
-        let (ledger, key) = (&self.host.key_values, format!("aws-origin/{}", resource.placement));
-        let read =
-            async || Ok::<_, Error>(ledger.read(std::slice::from_ref(&key)).await?.pop().flatten());
+        let (key_values, key) =
+            (&self.host.key_values, format!("aws-origin/{}", resource.placement));
+        let read = async || {
+            Ok::<_, Error>(key_values.read(std::slice::from_ref(&key)).await?.pop().flatten())
+        };
         let noted = match read().await? {
-            None if ledger.swap(&key, None, &found).await? => None,
+            None if key_values.swap(&key, None, &found).await? => None,
             None => read().await?,
             noted => noted,
         };

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use qferry_contract::{
     Accepted, Error, ErrorKind, Ingested, MAX_DELAY_SECONDS, Outgoing, Queue, Result, seconds,
 };
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::HashMap;
 use uuid::Uuid;
 
 const ACTION: &str = "SendMessageBatch";
@@ -16,30 +16,10 @@ const ACTION: &str = "SendMessageBatch";
 /// SQS takes 1 MiB in a batch, and took this much until 2025, as other servers still do.
 const BATCH_BYTES: usize = 256 << 10;
 
-const MOST_REMEMBERED: usize = 16_384;
-
 #[derive(Clone)]
 struct Entry {
     native: EntryBuilder,
     bytes: usize,
-}
-
-/// A long group can take more than one deadline, so its repeat must go on where it stopped.
-#[derive(Default)]
-pub struct RecentIngests {
-    keys: HashSet<Uuid>,
-    oldest_first: VecDeque<Uuid>,
-}
-
-impl RecentIngests {
-    fn add(&mut self, key: Uuid) {
-        self.oldest_first.extend(self.keys.insert(key).then_some(key));
-        if self.oldest_first.len() > MOST_REMEMBERED
-            && let Some(oldest) = self.oldest_first.pop_front()
-        {
-            self.keys.remove(&oldest);
-        }
-    }
 }
 
 impl Aws {
@@ -68,7 +48,7 @@ impl Aws {
         let (mut rounds, mut depths) = (Vec::<Vec<_>>::new(), HashMap::new());
         for Ingested { message, not_before } in messages {
             let key = Uuid::new_v5(&message.id, queue.resource.as_bytes());
-            if self.ingested.lock().keys.contains(&key) {
+            if self.ingested.lock().contains(&key) {
                 continue;
             }
             let delay = delay_for(queue, not_before.map_or(0, |time| time - now))?;

@@ -1,8 +1,8 @@
 //! The connection to an account: Microsoft's client, told not to retry, with each request metered.
 
+use crate::Capacity;
 use crate::error::{self, Effect};
 use crate::resource_manager::ResourceManager;
-use crate::{Capacity, Settings};
 use azure_core::credentials::TokenCredential;
 use azure_core::http::Url;
 use azure_data_cosmos::diagnostics::DiagnosticsContext;
@@ -27,7 +27,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
 /// Twice an account's quota. Queues that other replicas delete would stay for good otherwise.
 const MAX_KNOWN_CONTAINERS: usize = 1000;
 
-pub enum Proof {
+pub enum Login {
     Key(String),
     /// With the account's address at Resource Manager.
     Entra(Arc<dyn TokenCredential>, Url),
@@ -50,14 +50,15 @@ pub struct Container {
 
 impl Account {
     pub async fn connect(
-        (url, proof): (Url, Proof),
-        settings: &Settings,
+        (url, login): (Url, Login),
+        database_name: &str,
+        capacity: Capacity,
         meter: Arc<Meter>,
     ) -> Result<Self> {
-        let (account, manager) = match proof {
-            Proof::Key(key) => (AccountReference::with_authentication_key(url.into(), key), None),
-            Proof::Entra(credential, at) => {
-                let manager = ResourceManager::new(at, &settings.database, Arc::clone(&credential));
+        let (account, manager) = match login {
+            Login::Key(key) => (AccountReference::with_authentication_key(url.into(), key), None),
+            Login::Entra(credential, at) => {
+                let manager = ResourceManager::new(at, database_name, Arc::clone(&credential));
                 (AccountReference::with_credential(url.into(), credential), Some(manager))
             }
         };
@@ -72,8 +73,7 @@ impl Account {
                 .await
         };
         let client = Box::pin(connect).await.map_err(|why| error::classify(&why, Effect::None))?;
-        let database = client.database_client(settings.database.as_str());
-        let capacity = settings.capacity;
+        let database = client.database_client(database_name);
         Ok(Self { database, capacity, manager, meter, containers: Mutex::default() })
     }
 
@@ -110,10 +110,10 @@ impl Account {
     /// Accounts for a request on this container that failed.
     pub fn failed(&self, name: &str, why: &CosmosError, effect: Effect) -> Error {
         why.diagnostics().iter().for_each(|diagnostics| self.charge(diagnostics));
-        self.heed(name, error::classify(why, effect))
+        self.obey_throttling(name, error::classify(why, effect))
     }
 
-    pub fn heed(&self, name: &str, error: Error) -> Error {
+    pub fn obey_throttling(&self, name: &str, error: Error) -> Error {
         if error.kind == ErrorKind::Fenced {
             self.forget(name);
         }

@@ -7,6 +7,7 @@
 
 mod account;
 mod audit;
+mod capacity;
 mod containers;
 mod error;
 mod query;
@@ -14,4 +15,5 @@ mod resource_manager;
 mod settings;
 mod store;
 
-pub use settings::{Capacity, Settings};
+pub use capacity::Capacity;
+pub use settings::Settings;

@@ -1,6 +1,7 @@
 //! The keys of a `cosmos` backend.
 
-use crate::account::{Account, Proof};
+use crate::account::{Account, Login};
+use crate::capacity::Capacity;
 use async_trait::async_trait;
 use azure_core::credentials::TokenCredential;
 use azure_core::http::Url;
@@ -42,25 +43,6 @@ pub struct Settings {
     pub sweep_seconds: u32,
 }
 
-/// How containers are paid for. It must suit the account: serverless, or provisioned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-#[schemars(rename = "CosmosCapacity")]
-pub enum Capacity {
-    /// By the request, in a serverless account.
-    Serverless {},
-    /// A fixed rate for each container.
-    Manual {
-        /// Request units a second: 400 or more, in hundreds.
-        request_units: u32,
-    },
-    /// A rate for each container that moves between a tenth of the maximum and all of it.
-    Autoscale {
-        /// Request units a second: 1,000 or more, in thousands.
-        max_request_units: u32,
-    },
-}
-
 fn default_sweep_seconds() -> u32 {
     60
 }
@@ -82,11 +64,11 @@ impl Settings {
         credential: Arc<dyn TokenCredential>,
         host: Host,
     ) -> Result<Box<dyn Backend>> {
-        self.open_with(self.proof(|| Ok(credential))?, host).await
+        self.open_with(self.login(|| Ok(credential))?, host).await
     }
 
-    async fn open_with(&self, proof: (Url, Proof), host: Host) -> Result<Box<dyn Backend>> {
-        let account = Account::connect(proof, self, host.meter).await?;
+    async fn open_with(&self, login: (Url, Login), host: Host) -> Result<Box<dyn Backend>> {
+        let account = Account::connect(login, &self.database, self.capacity, host.meter).await?;
         let home = Home::new(Arc::new(account), host.clock, &self.prefix);
         Ok(Box::new(Documents::open(home, host.control_id, self.sweep_seconds).await?))
     }
@@ -95,15 +77,15 @@ impl Settings {
         self.identity.clone().unwrap_or_default().credential()
     }
 
-    fn proof(
+    fn login(
         &self,
         credential: impl FnOnce() -> Result<Arc<dyn TokenCredential>>,
-    ) -> Result<(Url, Proof)> {
+    ) -> Result<(Url, Login)> {
         let unusable =
             |it: Objection| Error::new(ErrorKind::Unusable, format!("{} {}", it.key, it.message));
         Ok(match self.access().map_err(unusable)? {
-            (url, Access::Key(key)) => (url, Proof::Key(key)),
-            (url, Access::Entra(managed_at)) => (url, Proof::Entra(credential()?, managed_at)),
+            (url, Access::Key(key)) => (url, Login::Key(key)),
+            (url, Access::Entra(managed_at)) => (url, Login::Entra(credential()?, managed_at)),
         })
     }
 
@@ -160,19 +142,6 @@ fn key(name: &'static str, text: &str) -> Checked<Access> {
     Ok(Access::Key(text.into()))
 }
 
-impl Capacity {
-    /// The smallest rates and their steps are from "Azure Cosmos DB service quotas".
-    fn objection(self) -> Option<Objection> {
-        let (name, found, least, step) = match self {
-            Self::Serverless {} => return None,
-            Self::Manual { request_units } => ("request_units", request_units, 400, 100),
-            Self::Autoscale { max_request_units: most } => ("max_request_units", most, 1000, 1000),
-        };
-        let rule = format!("{name} must be {least} or more, in steps of {step}; found {found}");
-        (found < least || !found.is_multiple_of(step)).then(|| Objection::to("capacity", rule))
-    }
-}
-
 #[async_trait]
 impl qferry_contract::Settings for Settings {
     fn objections(&self) -> Vec<Objection> {
@@ -186,12 +155,13 @@ impl qferry_contract::Settings for Settings {
     }
 
     async fn open(&self, host: Host) -> Result<Box<dyn Backend>> {
-        self.open_with(self.proof(|| self.credential())?, host).await
+        self.open_with(self.login(|| self.credential())?, host).await
     }
 
     async fn audit(&self) -> Result<Vec<String>> {
-        let proof = self.proof(|| self.credential())?;
-        let account = Arc::new(Account::connect(proof, self, Arc::default()).await?);
+        let login = self.login(|| self.credential())?;
+        let account =
+            Arc::new(Account::connect(login, &self.database, self.capacity, Arc::default()).await?);
         let home = Home::new(Arc::clone(&account) as _, Arc::new(SystemClock), &self.prefix);
         crate::audit::audit(&account, &home).await
     }

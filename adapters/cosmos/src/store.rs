@@ -87,7 +87,7 @@ impl Store for Account {
         };
         let (status, substatus) = (cause.status_code(), cause.substatus_code().unwrap_or(0));
         let error = match status {
-            // It may have lost the race to its own first copy.
+            // The driver sent the batch twice, so this conflict may be with the first attempt.
             404 | 409 | 412 if sent_twice => {
                 Error::new(ErrorKind::Unavailable, "a connection to Cosmos DB broke during a write")
             }
@@ -95,7 +95,7 @@ impl Store for Account {
             _ => Reply { status, substatus, retry_after: cause.retry_after() }.classify("a write"),
         };
         let may_have_happened = sent_twice || matches!(status, 408 | 500..);
-        Err(self.heed(name, Error { may_have_happened, ..error }))
+        Err(self.obey_throttling(name, Error { may_have_happened, ..error }))
     }
 }
 

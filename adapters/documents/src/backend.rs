@@ -1,7 +1,7 @@
 //! The contract's calls, on any store of documents.
 
 use crate::batches::contended;
-use crate::claims::Crowding;
+use crate::claims::Contention;
 use crate::collection::Collection;
 use crate::home::if_there;
 use crate::place::{Place, control_key};
@@ -18,7 +18,7 @@ use uuid::Uuid;
 /// A collection for each queue.
 pub struct Documents {
     home: Home,
-    crowding: Crowding,
+    contention: Contention,
     sweep_period: Micros,
 }
 
@@ -26,7 +26,7 @@ impl Documents {
     /// Checks or sets the namespace's stamp.
     pub async fn open(home: Home, control_id: Uuid, sweep_seconds: u32) -> Result<Self> {
         home.stamp(control_id).await?;
-        Ok(Self { home, crowding: Crowding::default(), sweep_period: seconds(sweep_seconds) })
+        Ok(Self { home, contention: Contention::default(), sweep_period: seconds(sweep_seconds) })
     }
 
     async fn fence<'a>(&'a self, queue: &'a Queue) -> Result<Place<'a>> {
@@ -129,7 +129,7 @@ impl Backend for Documents {
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        claims::claim(&self.enter(queue).await?, queue.fifo, claim, &self.crowding).await
+        claims::claim(&self.enter(queue).await?, queue.fifo, claim, &self.contention).await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {

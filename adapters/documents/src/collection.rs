@@ -49,7 +49,7 @@ impl Collection<'_> {
         });
         match self.store.commit(self.name, &writes).await {
             Err(error) if error.may_have_happened => {
-                // A commit that cannot be seen may still be on its way, so it stays unknown.
+                // A commit that left no trace may still be on its way, so its effect stays unknown.
                 match self.took_effect(&writes, witness, &commit_id).await {
                     Ok(true) => Ok(Commit::Applied),
                     Ok(false) | Err(_) => Err(error),

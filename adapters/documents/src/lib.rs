@@ -5,6 +5,7 @@
 
 mod backend;
 mod batches;
+mod claim_state;
 mod claims;
 mod classic;
 mod collection;
@@ -12,6 +13,7 @@ mod counts;
 mod fifo;
 mod home;
 mod place;
+mod proof;
 mod purge;
 mod receipts;
 mod records;

@@ -60,7 +60,7 @@ impl<'a> Place<'a> {
         self.now() - seconds(self.control.data.retention_seconds)
     }
 
-    /// The partition of a FIFO group's lane, or of a standard queue's shard.
+    /// The partition for `lane`, which is a FIFO group's escaped name or a standard queue's shard.
     pub fn partition(&self, lane: &str) -> String {
         let lane = if self.layout() == Layout::OnePartition { "" } else { lane };
         format!("{}-{lane}", self.generation())

@@ -89,7 +89,7 @@ async fn open_next(place: Place<'_>) -> Result<Place<'_>> {
     replace_control(place, next).await
 }
 
-/// Won or lost, it gives the queue as it is afterwards.
+/// Whether or not its write wins the race, it returns the queue as it is afterwards.
 async fn replace_control(place: Place<'_>, control: Control) -> Result<Place<'_>> {
     place.documents.commit(vec![Write::Put(place.control.with(control).encode())]).await?;
     Place::read(place.home, place.documents.name).await

@@ -3,9 +3,10 @@
 use crate::batches::{ROUNDS, bundles, contended, side_by_side};
 use crate::fifo::group;
 use crate::place::{Place, body_id};
+use crate::proof::Proof;
 use crate::records::{Head, Held, INLINE_BYTES, Layout, Stored};
 use crate::{Commit, Document, Key, Write};
-use qferry_contract::{Change, Disposal, ErrorKind, Micros, Receipt, Result, Verdict};
+use qferry_contract::{Change, Disposal, ErrorKind, Receipt, Result, Verdict};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Copy)]
@@ -14,51 +15,15 @@ pub enum Action {
     Change(Change),
 }
 
-/// The content of a receipt.
-pub struct Proof {
-    generation: u32,
-    /// The group's lane, or a standard queue's shard.
-    lane: String,
-    claimed_at: Micros,
-    id: String,
-}
-
-impl Proof {
-    pub fn of(place: &Place<'_>, message: &Document<Stored>) -> Self {
-        let shard = || message.key.partition.split_once('-').unwrap_or_default().1.to_owned();
-        Self {
-            generation: place.generation(),
-            lane: message.data.lane.clone().unwrap_or_else(shard),
-            claimed_at: message.data.lease.claimed_at,
-            id: message.key.id.clone(),
-        }
-    }
-
-    pub fn to_receipt(&self) -> Receipt {
-        let Self { generation, lane, claimed_at, id } = self;
-        Receipt(format!("{generation} {lane} {claimed_at} {id}").into())
-    }
-
-    fn from_receipt(receipt: &Receipt) -> Option<Self> {
-        let mut parts = str::from_utf8(&receipt.0).ok()?.splitn(4, ' ');
-        Some(Self {
-            generation: parts.next()?.parse().ok()?,
-            lane: parts.next()?.into(),
-            claimed_at: parts.next()?.parse().ok()?,
-            id: parts.next()?.into(),
-        })
-    }
-}
-
 struct Entry {
     position: usize,
     proof: Proof,
     action: Action,
 }
 
-/// What a lane's entries come to.
+/// The result of applying the entries of one group or shard.
 #[derive(Default)]
-struct Ruling {
+struct Applied {
     verdicts: Vec<Verdict>,
     changed: BTreeSet<String>,
     removed: Vec<(Held, Disposal)>,
@@ -95,13 +60,13 @@ pub async fn redeem(
 async fn in_lane(place: &Place<'_>, arn: &str, entries: &[Entry]) -> Result<Vec<Verdict>> {
     let Some(lane) = entries.first().map(|entry| &entry.proof.lane) else { return Ok(Vec::new()) };
     for _ in 0..ROUNDS {
-        let (ruling, mut writes) = match place.layout() {
+        let (applied, mut writes) = match place.layout() {
             Layout::Shards => in_shard(place, lane, entries).await?,
             _ => in_group(place, lane, entries).await?,
         };
         let partition = place.partition(lane);
         let mut with_bodies = Vec::new();
-        for (message, disposal) in &ruling.removed {
+        for (message, disposal) in &applied.removed {
             with_bodies.extend(message.has_body.then_some(message.id.as_str()));
             if *disposal == Disposal::SetAside {
                 copy_aside(place, arn, &partition, &message.id).await?;
@@ -109,7 +74,7 @@ async fn in_lane(place: &Place<'_>, arn: &str, entries: &[Entry]) -> Result<Vec<
         }
         writes.extend(place.body_deletions(&partition, &with_bodies).await?);
         if place.documents.commit(writes).await? == Commit::Applied {
-            return Ok(ruling.verdicts);
+            return Ok(applied.verdicts);
         }
     }
     Err(contended())
@@ -119,53 +84,53 @@ async fn in_shard(
     place: &Place<'_>,
     shard: &str,
     entries: &[Entry],
-) -> Result<(Ruling, Vec<Write>)> {
+) -> Result<(Applied, Vec<Write>)> {
     let ids: BTreeSet<&str> = entries.iter().map(|entry| entry.proof.id.as_str()).collect();
     let found = place.documents.read(&place.partition(shard), &Vec::from_iter(ids)).await?;
     let messages = found.values().map(|document| document.decode_message(place.now()));
     let messages = messages.collect::<Result<Vec<_>>>()?;
     let mut leases: Vec<Held> = messages.iter().map(Held::of).collect();
-    let ruling = rule(place, &mut leases, entries);
+    let applied = apply(place, &mut leases, entries);
     let mut writes = Vec::new();
     for mut message in messages {
         match leases.iter().find(|held| held.id == message.key.id) {
             None => writes.push(message.deletion()),
-            Some(held) if ruling.changed.contains(&held.id) => {
+            Some(held) if applied.changed.contains(&held.id) => {
                 message.data.lease = held.lease;
                 writes.push(place.put(&message));
             }
             Some(_) => {}
         }
     }
-    Ok((ruling, writes))
+    Ok((applied, writes))
 }
 
 async fn in_group(
     place: &Place<'_>,
     lane: &str,
     entries: &[Entry],
-) -> Result<(Ruling, Vec<Write>)> {
+) -> Result<(Applied, Vec<Write>)> {
     let Some(mut head) = place.documents.get::<Head>(&group::head_key(place, lane)).await? else {
-        return Ok((rule(place, &mut Vec::new(), entries), Vec::new()));
+        return Ok((apply(place, &mut Vec::new(), entries), Vec::new()));
     };
-    let ruling = rule(place, &mut head.data.held, entries);
-    if ruling.changed.is_empty() && ruling.removed.is_empty() {
-        return Ok((ruling, Vec::new()));
+    let applied = apply(place, &mut head.data.held, entries);
+    if applied.changed.is_empty() && applied.removed.is_empty() {
+        return Ok((applied, Vec::new()));
     }
-    let removed: Vec<&str> = ruling.removed.iter().map(|(held, _)| held.id.as_str()).collect();
+    let removed: Vec<&str> = applied.removed.iter().map(|(held, _)| held.id.as_str()).collect();
     let partition = head.key.partition.clone();
     let mut writes = group::save(place, head, &removed).await?;
     writes.extend(removed.into_iter().map(|id| Write::Delete(Key::new(&partition, id), None)));
-    Ok((ruling, writes))
+    Ok((applied, writes))
 }
 
 /// Applies the entries, in order, to the leases that they name.
-fn rule(place: &Place<'_>, leases: &mut Vec<Held>, entries: &[Entry]) -> Ruling {
+fn apply(place: &Place<'_>, leases: &mut Vec<Held>, entries: &[Entry]) -> Applied {
     let (now, cutoff, fifo) = (place.now(), place.cutoff(), place.layout() != Layout::Shards);
-    let mut ruling = Ruling::default();
+    let mut applied = Applied::default();
     for Entry { proof, action, .. } in entries {
         let Some(at) = leases.iter().position(|it| it.id == proof.id && it.sent > cutoff) else {
-            ruling.verdicts.push(Verdict::Gone);
+            applied.verdicts.push(Verdict::Gone);
             continue;
         };
         let lease = &mut leases[at].lease;
@@ -180,15 +145,15 @@ fn rule(place: &Place<'_>, leases: &mut Vec<Held>, entries: &[Entry]) -> Ruling 
             }
             (Verdict::Done, Action::Change(hide)) => lease.hide_for(now, hide.seconds()),
             (Verdict::Done, Action::Remove(disposal)) => {
-                ruling.removed.push((leases.remove(at), *disposal));
+                applied.removed.push((leases.remove(at), *disposal));
                 Verdict::Done
             }
             (stale, _) => stale,
         };
-        ruling.changed.extend((verdict == Verdict::Done).then(|| proof.id.clone()));
-        ruling.verdicts.push(verdict);
+        applied.changed.extend((verdict == Verdict::Done).then(|| proof.id.clone()));
+        applied.verdicts.push(verdict);
     }
-    ruling
+    applied
 }
 
 async fn copy_aside(place: &Place<'_>, arn: &str, partition: &str, id: &str) -> Result<()> {

@@ -77,6 +77,7 @@ pub struct Stored {
     pub lease: Lease,
     pub group: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    /// The FIFO group's name, escaped for use in keys. The stored format calls that a lane.
     pub lane: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sequence: Option<Number>,
@@ -96,7 +97,7 @@ pub struct Body {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Head {
     pub of: String,
-    /// When the group joins the line of ready groups.
+    /// When the group is next ready. Groups are served in this order.
     pub due: Micros,
     pub removed: u64,
     /// The messages that have been claimed, in the group's order.

@@ -1,10 +1,10 @@
 //! The contract, on a PostgreSQL schema.
 
-use crate::bookmarks::Bookmarks;
+use crate::claim_cursors::ClaimCursors;
 use crate::database::Database;
-use crate::shortcuts::{self, On, Slot};
+use crate::fast_path::{self, On, Slot};
+use crate::shared_statements::SharedStatements;
 use crate::sweep::Sweep;
-use crate::together::Together;
 use crate::wakeups::Wakeups;
 use crate::{Server, Settings, open, queues, vacuum};
 use async_trait::async_trait;
@@ -22,11 +22,11 @@ pub struct Postgres {
     pub(crate) database: Arc<Database>,
     /// Whether other replicas are notified of work on a queue. Their scans find it in any case.
     pub notifies: fn(&Queue) -> bool,
-    sends: Arc<Together<On<Outgoing>>>,
-    ingests: Arc<Together<On<Ingested>>>,
-    claims: Arc<Together<On<Slot>>>,
-    deletes: Arc<Together<On<Proof>>>,
-    bookmarks: Bookmarks,
+    sends: Arc<SharedStatements<On<Outgoing>>>,
+    ingests: Arc<SharedStatements<On<Ingested>>>,
+    claims: Arc<SharedStatements<On<Slot>>>,
+    deletes: Arc<SharedStatements<On<Proof>>>,
+    claim_cursors: ClaimCursors,
     wakeups: Arc<Wakeups>,
     sweep: Sweep,
     /// Dropping it ends the tasks.
@@ -61,13 +61,13 @@ impl Postgres {
         background.spawn(Arc::clone(&wakeups).keep_scanning());
         background.spawn(vacuum::keep_clean(Arc::clone(&database)));
         Ok(Self {
-            sends: Together::on(&database),
-            ingests: Together::on(&database),
-            claims: Together::on(&database),
-            deletes: Together::on(&database),
+            sends: SharedStatements::on(&database),
+            ingests: SharedStatements::on(&database),
+            claims: SharedStatements::on(&database),
+            deletes: SharedStatements::on(&database),
             database,
             notifies: |_| true,
-            bookmarks: Bookmarks::default(),
+            claim_cursors: ClaimCursors::default(),
             wakeups,
             sweep: Sweep::new(Arc::clone(&host.clock)),
             _background: background,
@@ -115,9 +115,11 @@ impl Backend for Postgres {
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         if queue.fifo.is_none() && !claim.uncounted {
-            let start = self.bookmarks.take(&queue.resource);
+            let start = self.claim_cursors.take(&queue.resource);
             if let Some(taken) = self.claims.call(On::claiming(queue, claim, start.at)).await? {
-                taken.reached.inspect(|place| self.bookmarks.put(&queue.resource, &start, *place));
+                taken
+                    .reached
+                    .inspect(|place| self.claim_cursors.put(&queue.resource, &start, *place));
                 return Ok(taken.claimed);
             }
         }
@@ -223,7 +225,7 @@ impl Topics for Postgres {
         let accepted = if messages.iter().any(|one| one.archived || one.message.group.is_some()) {
             transact!(self, qferry_sql::publish, topic, messages)?
         } else {
-            shortcuts::publish(&self.database, topic, messages).await?;
+            fast_path::publish(&self.database, topic, messages).await?;
             messages.iter().map(|one| Accepted { id: one.message.id, sequence: None }).collect()
         };
         let outboxes = messages.iter().flat_map(|message| &message.outboxes);

@@ -9,7 +9,7 @@ use qferry_sql::{SWEEP_ROWS, Tables};
 const LEAST_JUMP: Micros = seconds(15);
 
 /// A clock that has stayed ahead for this long is taken to be right.
-const DOUBT: Micros = seconds(3600);
+const TRUST_AFTER: Micros = seconds(3600);
 
 /// How far the database's clock has jumped ahead, as seen against this replica's monotonic one.
 #[derive(Default)]
@@ -21,13 +21,14 @@ pub struct Jumps {
 }
 
 impl Jumps {
-    /// The database's time without its recent jumps ahead. Nothing is deleted on their account.
-    pub fn believable(&mut self, now: Micros, elapsed: Micros) -> Micros {
+    /// The database's time without its recent jumps ahead. The sweep uses it, so that a jump
+    /// expires no message.
+    pub fn without_jumps(&mut self, now: Micros, elapsed: Micros) -> Micros {
         let jump = self.difference.replace(now - elapsed).map_or(0, |then| now - elapsed - then);
         if jump.abs() >= LEAST_JUMP {
             tracing::warn!(seconds = jump / seconds(1), "the database's clock has jumped");
             self.ahead_by = (self.ahead_by + jump).max(0);
-            self.doubted_until = elapsed + DOUBT;
+            self.doubted_until = elapsed + TRUST_AFTER;
         } else if elapsed >= self.doubted_until {
             self.ahead_by = 0;
         }
@@ -67,7 +68,7 @@ pub async fn retime(loan: &mut Loan<'_>, queue: &Queue) -> Result<bool> {
     );
     let retime = sqlx::query(retime).bind(scope.generation).bind(scope.now);
     let retimed = loan.execute(retime.bind(SWEEP_ROWS as i64)).await?;
-    // The next claim puts back a group that turns out not to be ready.
+    // This may mark a group as ready too early, which the next claim corrects.
     let ready =
         "UPDATE groups SET ready_at = $2 WHERE generation = $1 AND turn >= 0 AND ready_at > $2";
     loan.execute(sqlx::query(ready).bind(scope.generation).bind(scope.now)).await?;

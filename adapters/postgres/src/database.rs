@@ -1,6 +1,5 @@
 //! The backend's schema, and the transactions on it.
 
-use crate::open::quote;
 use crate::pool::{Loan, Pool};
 use crate::server::Server;
 use qferry_contract::Result;
@@ -47,4 +46,8 @@ impl Database {
     pub async fn begin(&self) -> Result<Loan<'_>> {
         self.pool.begin_with(AssertSqlSafe(Arc::clone(&self.begin))).await
     }
+}
+
+pub fn quote(identifier: &str) -> String {
+    format!("\"{}\"", identifier.replace('"', "\"\""))
 }

@@ -4,22 +4,23 @@
 
 mod address;
 mod backend;
-mod bookmarks;
+mod claim_cursors;
 mod clock_steps;
 mod connect;
 mod database;
 mod error;
+mod fast_path;
 mod open;
 mod pool;
 mod publications;
 mod queues;
 mod server;
 mod settings;
-mod shortcuts;
+mod setup;
+mod shared_statements;
 mod statements;
 mod sweep;
 mod tables;
-mod together;
 mod trust;
 mod tunnel;
 mod vacuum;
@@ -27,7 +28,8 @@ mod wakeups;
 
 pub use address::ignored_parameters;
 pub use backend::Postgres;
-pub use open::{begin_durably, claim_schema, has_table, probe, quote};
+pub use database::quote;
+pub use open::{begin_durably, claim_schema, has_table, probe};
 pub use pool::{Loan, Pool, Query};
 pub use publications::Unpublished;
 pub use server::Server;

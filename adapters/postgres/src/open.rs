@@ -1,22 +1,23 @@
 //! Reaching the database, migrating the schema, and the owner's stamp.
 
 use crate::connect::connect;
-use crate::database::{Database, begin};
+use crate::database::{Database, begin, quote};
 use crate::error::Classify;
 use crate::pool::Loan;
 use crate::server::LOCK_TIMEOUT;
+use qferry_contract::migrations::{Migrations, Versioned};
 use qferry_contract::{Error, ErrorKind, Result, Secret};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use std::time::Duration;
 use uuid::Uuid;
 
-const MIGRATIONS: &[&str] = &[
+const MIGRATIONS: Migrations = Migrations(&[
     include_str!("../migrations/1.sql"),
     include_str!("../migrations/2.sql"),
     include_str!("../migrations/3.sql"),
     include_str!("../migrations/4.sql"),
     include_str!("../migrations/5.sql"),
-];
+]);
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -34,9 +35,9 @@ pub fn begin_durably() -> String {
 pub async fn claim_schema(transaction: &mut Loan<'_>, schema: &str) -> Result<()> {
     let lock = sqlx::query("SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 1))");
     // Another replica may take a while to migrate, and one that is starting is often short of CPU.
-    let patience =
+    let longer_timeouts =
         "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 10000";
-    transaction.execute_script(patience).await?;
+    transaction.execute_script(longer_timeouts).await?;
     transaction.execute(lock.bind(schema)).await?;
     // A migration's own locks hold up the queues, so the usual limit applies to those.
     transaction.execute_script(AssertSqlSafe(format!("SET LOCAL {LOCK_TIMEOUT}"))).await?;
@@ -52,10 +53,6 @@ pub async fn claim_schema(transaction: &mut Loan<'_>, schema: &str) -> Result<()
 pub async fn has_table(loan: &mut Loan<'_>, schema: &str, table: &str) -> Result<bool> {
     let find = "SELECT 1 FROM pg_tables WHERE schemaname::text = $1 AND tablename::text = $2";
     Ok(loan.execute(sqlx::query(find).bind(schema).bind(table)).await? > 0)
-}
-
-pub fn quote(identifier: &str) -> String {
-    format!("\"{}\"", identifier.replace('"', "\"\""))
 }
 
 /// Checks that the database answers and is set up as qferry needs, and changes nothing.
@@ -107,7 +104,7 @@ pub async fn inspect(database: &Database, control_id: Uuid) -> Result<()> {
     let (mut loan, schema) = (database.begin().await?, &database.schema);
     let checks = async {
         if has_table(&mut loan, schema, "owner").await? {
-            applied_migrations(&mut loan, schema).await?;
+            MIGRATIONS.check(&mut Schema(&mut loan), format!("schema {schema}")).await?;
             check_owner(&mut loan, schema, control_id).await?;
         }
         Ok(())
@@ -119,29 +116,26 @@ pub async fn inspect(database: &Database, control_id: Uuid) -> Result<()> {
 async fn migrate(loan: &mut Loan<'_>, schema: &str, control_id: Uuid) -> Result<()> {
     claim_schema(loan, schema).await?;
     loan.execute_script("CREATE TABLE IF NOT EXISTS migrations (version integer NOT NULL)").await?;
-    let applied = applied_migrations(loan, schema).await?;
-    for (version, script) in (1_i32..).zip(MIGRATIONS).skip(applied) {
-        loan.execute_script(*script).await?;
-        loan.execute(sqlx::query("INSERT INTO migrations VALUES ($1)").bind(version)).await?;
-    }
-    if applied == 0 {
+    if MIGRATIONS.apply(&mut Schema(loan), format!("schema {schema}")).await? == 0 {
         loan.execute(sqlx::query("INSERT INTO owner VALUES ($1)").bind(control_id)).await?;
     }
     check_owner(loan, schema, control_id).await
 }
 
-async fn applied_migrations(loan: &mut Loan<'_>, schema: &str) -> Result<usize> {
-    let count = loan.fetch_one(sqlx::query("SELECT count(*) FROM migrations")).await?;
-    let (applied,): (i64,) = count.unwrap_or_default();
-    if applied > MIGRATIONS.len() as i64 {
-        let message = format!(
-            "schema {schema} was written by a newer qferry (version {applied}; this one reads up \
-             to {}); run that release or a later one",
-            MIGRATIONS.len()
-        );
-        return Err(Error::new(ErrorKind::Unusable, message));
+struct Schema<'a, 'pool>(&'a mut Loan<'pool>);
+
+impl Versioned for Schema<'_, '_> {
+    async fn version(&mut self) -> Result<usize> {
+        let count = self.0.fetch_one(sqlx::query("SELECT count(*) FROM migrations")).await?;
+        let (applied,): (i64,) = count.unwrap_or_default();
+        Ok(applied as usize)
     }
-    Ok(applied as usize)
+
+    async fn upgrade(&mut self, version: usize, script: &'static str) -> Result<()> {
+        self.0.execute_script(script).await?;
+        let record = sqlx::query("INSERT INTO migrations VALUES ($1)").bind(version as i32);
+        self.0.execute(record).await.map(drop)
+    }
 }
 
 async fn check_owner(loan: &mut Loan<'_>, schema: &str, control_id: Uuid) -> Result<()> {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// Load balancers drop quiet connections without a word.
+/// Load balancers drop idle connections without closing them.
 const MAX_IDLE: Duration = Duration::from_secs(60);
 
 /// The address may lead to another server by then, though this one still answers.
@@ -58,7 +58,7 @@ struct Slot<'a> {
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
         if self.in_use_since.is_some_and(|since| since.elapsed() >= SUSPICIOUS_AFTER) {
-            self.pool.server.distrust(self.round);
+            self.pool.server.stop_reusing(self.round);
         }
     }
 }
@@ -160,7 +160,7 @@ impl Loan<'_> {
     fn discard(mut self, error: Error) -> Error {
         self.slot.in_use_since = None;
         if error.kind == ErrorKind::Unavailable {
-            self.slot.pool.server.distrust(self.session.round);
+            self.slot.pool.server.stop_reusing(self.session.round);
         }
         error
     }

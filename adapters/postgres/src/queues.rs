@@ -9,7 +9,7 @@ use qferry_sql::{Census, Tables};
 pub async fn take_whole(loan: &mut Loan<'_>, queue: &Queue) -> Result<()> {
     let lock = "SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 0))";
     loan.execute(sqlx::query(lock).bind(&queue.resource)).await?;
-    // Entering also sees to it that the commit is synced.
+    // `enter` also makes the commit wait for the disk.
     loan.enter(queue).await.map(drop)
 }
 
@@ -35,7 +35,7 @@ pub async fn provision(loan: &mut Loan<'_>, queue: &Queue) -> Result<()> {
 
 /// A FIFO queue's new delay reaches the messages that it already holds.
 /// One that waits for its publication is left alone.
-/// The next claim puts back a group that turns out not to be ready.
+/// It may mark a group as ready too early, which the next claim corrects.
 async fn apply_delay(loan: &mut Loan<'_>, generation: i64, delay_seconds: u32) -> Result<()> {
     let update = "
         WITH retimed AS (

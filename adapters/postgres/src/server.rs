@@ -1,8 +1,8 @@
 //! What all of a store's connections to one database share.
 //!
 //! Closing a socket does not end its session: the server may be waiting for a lock or a standby,
-//! or may never hear of the close. So each session that is given up is noted, and the next new one
-//! ends it. That keeps a replica within its number of connections, and frees the locks.
+//! or may never hear of the close. So each abandoned session is recorded, and the next new
+//! connection ends it. That keeps a replica within its number of connections, and frees the locks.
 
 use crate::connect::connect;
 use crate::error::Classify;
@@ -76,7 +76,7 @@ impl Server {
     }
 
     /// No connection of this round or an earlier one is used again.
-    pub(crate) fn distrust(&self, round: u64) {
+    pub(crate) fn stop_reusing(&self, round: u64) {
         self.round.fetch_max(round + 1, Ordering::Relaxed);
     }
 

@@ -34,7 +34,7 @@ impl Sweep {
         let continuing = self.unfinished.swap(false, Ordering::Relaxed);
         if !continuing {
             let mut loan = database.borrow().await?;
-            let ended = end_useless_sessions(database, &mut loan).await;
+            let ended = end_abandoned_sessions(database, &mut loan).await;
             // The right to end sessions may have been revoked, which must not stop the sweep.
             let _ = loan.finish(ended);
         }
@@ -64,14 +64,14 @@ impl Sweep {
     /// `None` if another replica has the turn.
     async fn find_work(&self, loan: &mut Loan<'_>, continuing: bool) -> Result<Option<Work>> {
         let (now,) = loan.fetch_one(sqlx::query("SELECT now_micros()")).await?.unwrap_or_default();
-        let now = self.jumps.lock().believable(now, self.clock.elapsed());
+        let now = self.jumps.lock().without_jumps(now, self.clock.elapsed());
         // A turn that lies ahead was taken before the clock was set back.
         let take = "UPDATE owner SET swept_at = now_micros()
                     WHERE $1 OR abs(now_micros() - swept_at) >= $2";
         if loan.execute(sqlx::query(take).bind(continuing).bind(TURN)).await? == 0 {
             return Ok(None);
         }
-        fold_tallies(loan).await?;
+        fold_counters(loan).await?;
         let expiring = loan.fetch(sqlx::query(EXPIRING).bind(LIMIT).bind(now), read_queue).await?;
         let early = loan.fetch(clock_steps::queues_to_retime(), read_queue).await?;
         Ok(Some(Work { now, expiring, early }))
@@ -99,7 +99,7 @@ fn read_queue(row: &sqlx::postgres::PgRow) -> sqlx::Result<Queue> {
 
 /// Ends the sessions that this replica has given up, and those of our login that hold locks while
 /// they wait for a frozen replica. The server's own timeouts miss one that writes to a Unix socket.
-async fn end_useless_sessions(database: &Database, loan: &mut Loan<'_>) -> Result<()> {
+async fn end_abandoned_sessions(database: &Database, loan: &mut Loan<'_>) -> Result<()> {
     database.pool.server.end_given_up(&mut loan.connection).await?;
     let end = "
         SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -110,7 +110,7 @@ async fn end_useless_sessions(database: &Database, loan: &mut Loan<'_>) -> Resul
     loan.execute(sqlx::query(end)).await.map(drop)
 }
 
-async fn fold_tallies(loan: &mut Loan<'_>) -> Result<()> {
+async fn fold_counters(loan: &mut Loan<'_>) -> Result<()> {
     let fold = "
         WITH folded AS (
             DELETE FROM tallies WHERE generation = ANY (ARRAY(
@@ -120,7 +120,8 @@ async fn fold_tallies(loan: &mut Loan<'_>) -> Result<()> {
     loan.execute(sqlx::query(fold)).await.map(drop)
 }
 
-/// Finding expired messages is the costly part, so the rest gets several goes for each.
+/// Finding expired messages is the costly part, so the other steps run several times for each
+/// search.
 async fn tidy_up(database: &Database, now: Micros) -> Result<bool> {
     for _ in 0..SWEEP_STEPS {
         let mut loan = database.begin().await?;

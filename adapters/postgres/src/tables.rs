@@ -11,7 +11,8 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Row as _};
 use uuid::Uuid;
 
-/// An insert of more than this takes so long to arrive that the replica could pass for frozen.
+/// An insert of more than this takes so long to arrive that the replica could be mistaken for a
+/// frozen one.
 const LARGE_INSERT_BYTES: usize = 1 << 20;
 
 /// The slowest link that is allowed for, 16 Mbit/s.
@@ -120,13 +121,13 @@ impl Tables for Loan<'_> {
     ) -> Result<Vec<Vec<Row>>> {
         let query = on(scope, sql::HEADS).bind(names(groups)).bind(scope.cutoff).bind(each as i64);
         let read = |row: &PgRow| Ok((row.try_get::<i64, _>("position")?, read_row(row)?));
-        let mut lanes = vec![Vec::new(); groups.len()];
+        let mut by_group = vec![Vec::new(); groups.len()];
         for (position, row) in self.fetch(query, read).await? {
-            if let Some(lane) = lanes.get_mut(position as usize - 1) {
-                lane.push(row);
+            if let Some(of_group) = by_group.get_mut(position as usize - 1) {
+                of_group.push(row);
             }
         }
-        Ok(lanes)
+        Ok(by_group)
     }
 
     async fn groups_ready_after(

@@ -3,8 +3,7 @@
 //! Each message leaves two dead rows, and claims step over their index entries. Autovacuum comes
 //! at most once a minute, by when a busy queue has slowed to half its rate.
 
-use crate::database::Database;
-use crate::open::quote;
+use crate::database::{Database, quote};
 use qferry_contract::Result;
 use sqlx::AssertSqlSafe;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Waking long polls on other replicas.
 //!
-//! A notification is sent after the commit and apart from it, since `NOTIFY` makes commits take
-//! turns. One that is lost costs at most the period of the scan.
+//! A notification is sent after the commit and apart from it, since `NOTIFY` serialises the commits
+//! that contain it. One that is lost costs at most the period of the scan.
 
 use crate::connect::options_for_one;
 use crate::database::Database;
@@ -34,26 +34,26 @@ pub struct Wakeups {
     hints: Arc<dyn Hints>,
     replica: String,
     pending: Mutex<HashSet<String>>,
-    bell: Notify,
+    has_pending: Notify,
 }
 
 impl Wakeups {
     pub fn new(database: Arc<Database>, hints: Arc<dyn Hints>) -> Self {
         let replica = Uuid::new_v4().simple().to_string();
-        Self { database, hints, replica, pending: Mutex::default(), bell: Notify::new() }
+        Self { database, hints, replica, pending: Mutex::default(), has_pending: Notify::new() }
     }
 
     pub fn announce(&self, resource: &str) {
         let mut pending = self.pending.lock();
         if !pending.contains(resource) {
             pending.insert(resource.into());
-            self.bell.notify_one();
+            self.has_pending.notify_one();
         }
     }
 
     pub async fn keep_notifying(self: Arc<Self>) {
         loop {
-            self.bell.notified().await;
+            self.has_pending.notified().await;
             let resources: Vec<String> = self.pending.lock().drain().collect();
             let _ = timeout(SILENCE, self.notify(&resources)).await;
             sleep(ROUND).await;
@@ -86,7 +86,7 @@ impl Wakeups {
                 ),
                 Ok(()) => {}
                 // The database has probably restarted or moved.
-                Err(_) => queues.distrust(round),
+                Err(_) => queues.stop_reusing(round),
             }
             sleep(SCAN_PERIOD).await;
         }

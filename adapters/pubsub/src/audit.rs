@@ -58,10 +58,12 @@ pub async fn audit(settings: &Settings) -> Result<Vec<String>> {
         }
         let subscribed: std::collections::HashSet<_> =
             subscriptions.iter().map(|one| last_part(&one.name)).collect();
-        let deaf = topics.iter().filter(|one| is_ours(&one.name)).map(|one| last_part(&one.name));
-        let deaf = deaf.filter(|name| !subscribed.contains(name));
+        let unsubscribed =
+            topics.iter().filter(|one| is_ours(&one.name)).map(|one| last_part(&one.name));
+        let unsubscribed = unsubscribed.filter(|name| !subscribed.contains(name));
         findings.extend(
-            deaf.map(|name| format!("topic {name} has no subscription, so it drops what is sent")),
+            unsubscribed
+                .map(|name| format!("topic {name} has no subscription, so it drops what is sent")),
         );
     }
     Ok(findings)

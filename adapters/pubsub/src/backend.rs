@@ -125,10 +125,11 @@ impl Backend for PubSub {
         for pulled in self.client.pull(&queue.resource, claim.wanted(), wait).await? {
             sorted.add(self.judge(queue, claim, pulled));
         }
-        let hands = assign_fairly(vec![std::mem::take(&mut sorted.ready)], &claim.receives);
+        let assignments = assign_fairly(vec![std::mem::take(&mut sorted.ready)], &claim.receives);
         let mut timeouts = Vec::new();
-        for (hand, receive) in hands.iter().zip(&claim.receives) {
-            timeouts.extend(hand.iter().map(|one| (receive.visibility_seconds, &one.receipt)));
+        for (assignment, receive) in assignments.iter().zip(&claim.receives) {
+            timeouts
+                .extend(assignment.iter().map(|one| (receive.visibility_seconds, &one.receipt)));
         }
         timeouts.retain(|(seconds, _)| *seconds != ACK_DEADLINE_SECONDS);
         self.hide(queue, timeouts).await.map_err(Error::with_unknown_effect)?;
@@ -138,7 +139,7 @@ impl Backend for PubSub {
             sorted.unreadable.clear();
         }
         // The pull did the waiting. Only one that came back at once needs a pause.
-        let claimed = sorted.into_claimed(hands, claim);
+        let claimed = sorted.into_claimed(assignments, claim);
         Ok(Claimed { next_due: Some(Duration::from_millis(10)), ..claimed })
     }
 

@@ -11,7 +11,7 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, ClientTlsConfig};
 use tonic::{Request, Status};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A connection that has died in silence is noticed within twice this.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -58,7 +58,7 @@ impl Connection {
             builder = builder.tls_config(tls).map_err(|why| unusable(&why))?;
         }
         let builder =
-            builder.connect_timeout(CONNECT_PATIENCE).http2_keep_alive_interval(KEEP_ALIVE);
+            builder.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(KEEP_ALIVE);
         Ok(Self {
             channel: builder.keep_alive_timeout(KEEP_ALIVE).connect_lazy(),
             credentials,

@@ -10,6 +10,7 @@ mod connection;
 mod error;
 mod resources;
 mod settings;
+mod setup;
 
 pub use client::{Client, Pulled};
 pub use googleapis_tonic_google_pubsub_v1::google::pubsub::v1 as proto;

@@ -1,10 +1,10 @@
 //! The service's operations, each counted and classified, and none retried.
 
 use crate::error::Failure;
-use crate::settings::Access;
+use crate::shared_key::SharedKey;
 use azure_core::http::headers::HeaderName;
 use azure_core::http::policies::Policy;
-use azure_core::http::{ClientOptions, RetryOptions};
+use azure_core::http::{ClientOptions, RetryOptions, Url};
 use azure_storage_queue::models::{
     ListQueuesIncludeType, QueueClientClearOptions, QueueClientCreateOptions,
     QueueClientGetPropertiesResultHeaders, QueueClientReceiveMessagesOptions,
@@ -13,6 +13,7 @@ use azure_storage_queue::models::{
 };
 use azure_storage_queue::{QueueClient, QueueServiceClient, QueueServiceClientOptions};
 use futures::{StreamExt, TryStreamExt};
+use qferry_azure::Identity;
 use qferry_contract::{Error, ErrorKind, Meter};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -32,6 +33,14 @@ const POP_RECEIPT: HeaderName = HeaderName::from_static("x-ms-popreceipt");
 const CLEAR_SECONDS: i32 = 5;
 
 pub type Reply<T> = Result<T, Failure>;
+
+/// Where the account is, and the credential that goes with each request.
+pub(crate) enum Access {
+    Key(Url, SharedKey),
+    /// The signature is the URL's query.
+    Signature(Url),
+    Entra(Url, Identity),
+}
 
 pub struct Account {
     service: QueueServiceClient,

@@ -38,7 +38,7 @@ pub async fn audit(account: &Account, prefix: &str) -> Result<Vec<String>> {
     Ok(findings)
 }
 
-/// `AuthorizationPermissionMismatch` and its kin. A key that is wrong has another code.
+/// `AuthorizationPermissionMismatch` and the codes like it. A key that is wrong has another code.
 fn is_denial(code: &str) -> bool {
     code.starts_with("Authorization") && code.ends_with("Mismatch")
 }

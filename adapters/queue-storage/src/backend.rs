@@ -81,7 +81,7 @@ impl Backend for QueueStorage {
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        self.fetch_and_deal(queue, claim).await
+        self.fetch_and_assign(queue, claim).await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {

@@ -13,15 +13,15 @@ use std::collections::BTreeMap;
 const MOST_PER_CLAIM: usize = (Claim::BYTE_BUDGET >> 16) as usize;
 
 impl QueueStorage {
-    pub(crate) async fn fetch_and_deal(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
+    pub(crate) async fn fetch_and_assign(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         // One call has one timeout, so receives share a call only if they agree on it.
         let mut by_timeout = BTreeMap::<u32, Vec<_>>::new();
-        let mut hands = vec![Vec::new(); claim.receives.len()];
-        for (receive, hand) in claim.receives.iter().zip(&mut hands) {
+        let mut assignments = vec![Vec::new(); claim.receives.len()];
+        for (receive, assignment) in claim.receives.iter().zip(&mut assignments) {
             by_timeout
                 .entry(receive.visibility_seconds)
                 .or_default()
-                .push((receive.max_messages, hand));
+                .push((receive.max_messages, assignment));
         }
         let (mut sorted, mut room, mut drained) = (Sorted::default(), MOST_PER_CLAIM, false);
         for (timeout, receives) in by_timeout {
@@ -35,12 +35,14 @@ impl QueueStorage {
                 sorted.add(self.judge(queue, claim, message).await);
             }
             let mut ready = sorted.ready.drain(..);
-            receives.into_iter().for_each(|(most, hand)| hand.extend(ready.by_ref().take(most)));
+            receives
+                .into_iter()
+                .for_each(|(most, assignment)| assignment.extend(ready.by_ref().take(most)));
             if drained || room == 0 {
                 break;
             }
         }
-        let claimed = sorted.into_claimed(hands, claim);
+        let claimed = sorted.into_claimed(assignments, claim);
         Ok(if drained {
             Claimed { next_due: Some(claim.poll_pause()), ..claimed }
         } else {

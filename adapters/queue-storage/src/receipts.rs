@@ -1,8 +1,9 @@
 //! Deletes and visibility changes.
 //!
 //! Update Message replaces the pop receipt, and SQS gives a client no new handle. So where the
-//! profile allows changes, the ledger maps a handle's receipt to the current one. A change also
-//! notes its intent first: a receipt that was then lost is reported as lost, not taken for stale.
+//! profile allows changes, the key-value store maps a handle's receipt to the current one. A change
+//! first records that it is starting, so that if its new receipt is lost, the handle is reported as
+//! lost and not as stale.
 
 use crate::account::{Reply, each};
 use crate::backend::QueueStorage;
@@ -44,7 +45,7 @@ impl<'a> Held<'a> {
     }
 }
 
-/// What the ledger knows of a handle's receipt.
+/// What the key-value store knows of a handle's receipt.
 struct Alias {
     pop: String,
     /// When a change of `pop` began, if its outcome is not recorded.
@@ -56,11 +57,11 @@ impl QueueStorage {
         let keys: Vec<_> =
             held.iter().flat_map(|one| [one.key("pop"), one.key("changing")]).collect();
         let asks = queue.visibility_changes && !keys.is_empty();
-        let mut notes =
+        let mut records =
             if asks { self.host.key_values.read(&keys).await? } else { Vec::new() }.into_iter();
         let alias = |held: &Held| {
-            let pop = notes.next().flatten().unwrap_or_else(|| held.pop.into());
-            let intent = notes.next().flatten();
+            let pop = records.next().flatten().unwrap_or_else(|| held.pop.into());
+            let intent = records.next().flatten();
             let since =
                 intent.and_then(|it| it.strip_prefix(&pop)?.strip_prefix(' ')?.parse().ok());
             Alias { pop, changing_since: since }
@@ -80,7 +81,7 @@ impl QueueStorage {
         }
     }
 
-    /// Most receipts were never changed, so the ledger is read only for those that fail.
+    /// Most receipts were never changed, so the key-value store is read only for those that fail.
     pub(crate) async fn delete_all(
         &self,
         queue: &Queue,
@@ -132,7 +133,7 @@ impl QueueStorage {
         }
     }
 
-    /// Another change may have come between the read of the ledger and the call.
+    /// Another change may have come between the read of the key-value store and the call.
     async fn verdict_after_race(
         &self,
         queue: &Queue,
@@ -181,7 +182,7 @@ impl QueueStorage {
         let replies = each(updates).await;
         let entries = held.iter().zip(&aliases).zip(&replies);
         let outcomes =
-            entries.filter_map(|((held, alias), reply)| outcome_note(*held, alias, reply));
+            entries.filter_map(|((held, alias), reply)| outcome_record(*held, alias, reply));
         self.record(queue, outcomes.collect(), keep).await?;
 
         let mut verdicts = Vec::with_capacity(all.len());
@@ -197,18 +198,19 @@ impl QueueStorage {
     async fn record(
         &self,
         queue: &Queue,
-        notes: Vec<(String, String)>,
+        records: Vec<(String, String)>,
         keep_seconds: u32,
     ) -> Result<()> {
-        if !queue.visibility_changes || notes.is_empty() {
+        if !queue.visibility_changes || records.is_empty() {
             return Ok(());
         }
-        self.host.key_values.write(&notes, Duration::from_secs(keep_seconds.into())).await
+        self.host.key_values.write(&records, Duration::from_secs(keep_seconds.into())).await
     }
 }
 
-/// The new pop receipt; or, if this change surely had no effect, the end of its intent.
-fn outcome_note(held: Held, alias: &Alias, reply: &Reply<String>) -> Option<(String, String)> {
+/// The record to write after a change: the new pop receipt or, if the change surely had no effect,
+/// the old one with no change in progress.
+fn outcome_record(held: Held, alias: &Alias, reply: &Reply<String>) -> Option<(String, String)> {
     match reply {
         Ok(pop) => Some((held.key("pop"), pop.clone())),
         Err(failure) if failure.error.may_have_happened || alias.changing_since.is_some() => None,

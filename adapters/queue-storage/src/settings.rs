@@ -1,6 +1,6 @@
 //! The keys of a `queue-storage` backend.
 
-use crate::account::Account;
+use crate::account::{Access, Account};
 use crate::backend::QueueStorage;
 use crate::shared_key::SharedKey;
 use async_trait::async_trait;
@@ -25,14 +25,6 @@ pub struct Settings {
     /// Starts the name of each native queue. Each control store needs its own.
     #[serde(default = "names::default_prefix")]
     pub prefix: String,
-}
-
-/// Where the account is, and the proof that goes with each request.
-pub(crate) enum Access {
-    Key(Url, SharedKey),
-    /// The signature is the URL's query.
-    Signature(Url),
-    Entra(Url, Identity),
 }
 
 impl Settings {

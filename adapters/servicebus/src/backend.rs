@@ -75,7 +75,7 @@ impl ServiceBus {
 }
 
 /// Work on holds is finished even if its call is dropped, so that none is left half changed.
-async fn to_the_end<T: Send + 'static>(
+async fn run_to_completion<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     let broke_off = |why| Error::new(ErrorKind::Failed, why).with_unknown_effect();
@@ -84,7 +84,7 @@ async fn to_the_end<T: Send + 'static>(
 
 async fn sweep(open: &Arc<OpenQueue>, queue: &Queue) -> Result<bool> {
     let (open, queue) = (Arc::clone(open), queue.clone());
-    to_the_end(async move { open.sweep(&queue).await }).await
+    run_to_completion(async move { open.sweep(&queue).await }).await
 }
 
 #[async_trait]
@@ -125,12 +125,12 @@ impl Backend for ServiceBus {
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (open, queue, claim) = (self.opened(queue), queue.clone(), claim.clone());
         open.generation.live().await?;
-        to_the_end(async move { open.claim(&queue, &claim).await }).await
+        run_to_completion(async move { open.claim(&queue, &claim).await }).await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
         let (open, settlements) = (self.opened(queue), settlements.to_vec());
-        to_the_end(async move { open.settle(&settlements).await }).await
+        run_to_completion(async move { open.settle(&settlements).await }).await
     }
 
     async fn change_visibility(
@@ -139,7 +139,7 @@ impl Backend for ServiceBus {
         changes: &[VisibilityChange],
     ) -> Result<Vec<Verdict>> {
         let (open, changes) = (self.opened(queue), changes.to_vec());
-        to_the_end(async move { open.change_visibility(&changes).await }).await
+        run_to_completion(async move { open.change_visibility(&changes).await }).await
     }
 
     async fn purge(&self, queue: &Queue) -> Result<()> {

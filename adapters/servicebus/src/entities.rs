@@ -9,19 +9,19 @@ use std::time::Duration;
 /// The range of a queue's lock duration.
 pub const MIN_LOCK: Duration = Duration::from_secs(5);
 const MAX_LOCK: Duration = Duration::from_secs(300);
-/// Spares the queue's own timeout a renewal.
+/// A lock is this much longer than the queue's visibility timeout, so that it needs no renewal.
 const LOCK_SURPLUS: Duration = Duration::from_secs(2);
 
 const DUPLICATE_HISTORY: Span = Span((DEDUP_WINDOW / seconds(1)) as u64);
 /// The default of ten cannot be turned off (`service-bus-dead-letter-queues`), only put far away.
 const MAX_DELIVERIES: u32 = i32::MAX as u32;
-/// More than the 14 days of the longest retention hold, at the shortest timeout.
+/// More deliveries than fit into the longest retention, 14 days, at the shortest timeout.
 const ENOUGH_DELIVERIES: u32 = 1_000_000;
 const LONGEST_RETENTION: Span = Span(14 * Span::DAY);
 /// The service writes "never" as some 29,000 years.
 const AS_GOOD_AS_NEVER: Span = Span(36_500 * Span::DAY);
 
-/// What a gateway that dies leaves its messages hidden for.
+/// If a gateway dies, the messages that it holds stay hidden for this long.
 pub fn lock_duration(queue: &Queue) -> Duration {
     (Duration::from_secs(queue.visibility_seconds.into()) + LOCK_SURPLUS).clamp(MIN_LOCK, MAX_LOCK)
 }

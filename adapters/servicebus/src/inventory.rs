@@ -1,5 +1,5 @@
-//! Preprovisioned queues. Each serves one placement, and never another: its dedup memory, its
-//! scheduled messages and a stale replica's sends could not be kept from a successor.
+//! Preprovisioned queues. Each serves one placement, and never another: its deduplication records,
+//! its scheduled messages and a stale replica's sends could not be kept from a successor.
 
 use crate::entities::flaws;
 use crate::queues::Shared;
@@ -49,23 +49,30 @@ impl Inventory {
         let fifo = queue.ends_with(".fifo");
         let (list, key) = if fifo { (&self.fifo, "fifo") } else { (&self.classic, "classic") };
         let names: Vec<_> = list.iter().map(|name| name.to_ascii_lowercase()).collect();
-        let note = |name| format!("servicebus-inventory/{}/{name}", on.namespace.host());
-        let notes: Vec<_> = names.iter().map(note).collect();
-        let (owners, us) = (on.host.key_values.read(&notes).await?, placement.to_string());
-        let entries = || names.iter().zip(&notes).zip(&owners);
+        let owner_key = |name| format!("servicebus-inventory/{}/{name}", on.namespace.host());
+        let owner_keys: Vec<_> = names.iter().map(owner_key).collect();
+        let (owners, us) = (on.host.key_values.read(&owner_keys).await?, placement.to_string());
+        let entries = || names.iter().zip(&owner_keys).zip(&owners);
         if let Some(((name, _), _)) = entries().find(|(_, owner)| owner.as_ref() == Some(&us)) {
             return Ok(name.clone());
         }
         let unused: Vec<_> = entries().filter(|(_, owner)| owner.is_none()).collect();
-        for ((name, note), _) in unused {
+        for ((name, owner_key), _) in unused {
             if let Err(unfit) = check_fit(on, name, fifo).await {
-                // Another replica may have taken it, and sent to it, since the notes were read.
-                match on.host.key_values.read(std::slice::from_ref(note)).await?.pop().flatten() {
+                // Another replica may have taken it, and sent to it, since the owners were read.
+                match on
+                    .host
+                    .key_values
+                    .read(std::slice::from_ref(owner_key))
+                    .await?
+                    .pop()
+                    .flatten()
+                {
                     Some(_) => continue,
                     None => return Err(unfit),
                 }
             }
-            if on.host.key_values.swap(note, None, &us).await? {
+            if on.host.key_values.swap(owner_key, None, &us).await? {
                 return Ok(name.clone());
             }
         }

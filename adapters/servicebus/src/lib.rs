@@ -14,10 +14,13 @@ mod entities;
 mod inventory;
 mod queues;
 mod settings;
+mod setup;
 mod signals;
 mod stamp;
+mod tier;
 
 pub use inventory::Inventory;
-pub use settings::{Settings, Tier};
+pub use settings::Settings;
 pub use signals::Signals;
 pub use stamp::check as check_stamp;
+pub use tier::Tier;

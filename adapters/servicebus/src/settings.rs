@@ -1,11 +1,9 @@
 //! The keys of a `servicebus` backend.
 
-use crate::backend::ServiceBus;
 use crate::client::{Credential, Endpoint, Namespace};
-use crate::{Inventory, audit};
-use async_trait::async_trait;
+use crate::{Inventory, Tier};
 use qferry_azure::{ConnectionString, Identity};
-use qferry_contract::{Backend, Error, ErrorKind, Host, Meter, Objection, Result, Secret, names};
+use qferry_contract::{Error, ErrorKind, Meter, Objection, Result, Secret, names};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
@@ -40,33 +38,6 @@ fn default_session_slots() -> u32 {
     256
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[schemars(rename = "ServiceBusTier")]
-pub enum Tier {
-    #[default]
-    Standard,
-    Premium,
-}
-
-/// The limits of `service-bus-quotas`.
-impl Tier {
-    /// With its properties. Premium's is what qferry sets: room for SQS's 1 MiB and an envelope.
-    pub(crate) fn max_message_bytes(self) -> u64 {
-        match self {
-            Self::Standard => 256 << 10,
-            Self::Premium => 2 << 20,
-        }
-    }
-
-    pub(crate) fn max_queue_megabytes(self) -> u64 {
-        match self {
-            Self::Standard => 5 << 10,
-            Self::Premium => 80 << 10,
-        }
-    }
-}
-
 impl Settings {
     /// Every other key has its default.
     pub fn with_connection_string(text: &str) -> Self {
@@ -96,7 +67,7 @@ impl Settings {
     }
 
     /// Where the namespace is, and its key unless an identity signs in.
-    fn access(&self) -> std::result::Result<(Endpoint, Option<Credential>), Objection> {
+    pub(crate) fn access(&self) -> std::result::Result<(Endpoint, Option<Credential>), Objection> {
         match (&self.connection_string, &self.namespace, &self.identity) {
             (Some(text), None, None) => {
                 read(text.expose()).map_err(|why| Objection::to("connection_string", why))
@@ -129,23 +100,4 @@ fn read(text: &str) -> std::result::Result<(Endpoint, Option<Credential>), Strin
     let name = parts.require("SharedAccessKeyName")?.into();
     let key = Secret::new(parts.require("SharedAccessKey")?);
     Ok((endpoint, Some(Credential::Key { name, key })))
-}
-
-#[async_trait]
-impl qferry_contract::Settings for Settings {
-    fn objections(&self) -> Vec<Objection> {
-        let unread = self.connection_string.as_ref().is_some_and(|it| it.if_read().is_none());
-        let access = self.access().err().filter(|_| !unread);
-        let stamp = names::stamp(&self.prefix);
-        let inventory = self.inventory.as_ref().and_then(|it| it.objection(&stamp));
-        [access, names::check_prefix(&self.prefix), inventory].into_iter().flatten().collect()
-    }
-
-    async fn open(&self, host: Host) -> Result<Box<dyn Backend>> {
-        Ok(Box::new(ServiceBus::open(self, host).await?))
-    }
-
-    async fn audit(&self) -> Result<Vec<String>> {
-        audit::audit(self, &self.client(Arc::default())?).await
-    }
 }

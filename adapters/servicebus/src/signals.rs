@@ -1,6 +1,6 @@
 //! A queue of tiny messages that may be lost or repeated, such as wake-up hints.
 
-use crate::client::{Description, Letter, Namespace, Receiver, Reopening, Sender, Span};
+use crate::client::{BrokerMessage, Description, Namespace, Receiver, Reopening, Sender, Span};
 use bytes::Bytes;
 use qferry_contract::Result;
 use std::sync::Arc;
@@ -29,18 +29,18 @@ impl Signals {
 
     /// One transfer, so together they must fit the tier's largest message.
     pub async fn send(&self, signals: &[Bytes]) -> Result<()> {
-        let letter = |body: &Bytes| Letter {
+        let native = |body: &Bytes| BrokerMessage {
             id: Uuid::new_v4().to_string(),
             body: body.clone(),
-            ..Letter::default()
+            ..BrokerMessage::default()
         };
-        let letters: Vec<_> = signals.iter().map(letter).collect();
-        Ok(self.sender.get(self.namespace.sender(&self.queue)).await?.send(&letters).await?)
+        let natives: Vec<_> = signals.iter().map(native).collect();
+        Ok(self.sender.get(self.namespace.sender(&self.queue)).await?.send(&natives).await?)
     }
 
     /// Waits up to `wait` for a first signal. Those that it returns are gone from the queue.
     pub async fn take(&self, most: u32, wait: Duration) -> Result<Vec<Bytes>> {
         let receiver = self.receiver.get(self.namespace.deleting_receiver(&self.queue)).await?;
-        Ok(receiver.fetch(most, wait).await?.into_iter().map(|it| it.letter.body).collect())
+        Ok(receiver.fetch(most, wait).await?.into_iter().map(|it| it.native.body).collect())
     }
 }

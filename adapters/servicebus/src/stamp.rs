@@ -2,7 +2,7 @@
 //!
 //! A message needs no right to manage, and of two gateways that send one only one is first.
 
-use crate::client::{Cause, Description, Fault, Letter, Namespace};
+use crate::client::{BrokerMessage, Cause, Description, Fault, Namespace};
 use qferry_contract::{Error, ErrorKind, Result, names};
 use uuid::Uuid;
 
@@ -24,7 +24,7 @@ pub async fn check(
     let mut first = node.peek_first().await.map_err(explain)?;
     if first.is_none() {
         let id = ours.to_string();
-        let stamp = Letter { body: id.clone().into(), id, ..Letter::default() };
+        let stamp = BrokerMessage { body: id.clone().into(), id, ..BrokerMessage::default() };
         namespace.sender(&queue).await?.send(&[stamp]).await?;
         first = node.peek_first().await?;
     }

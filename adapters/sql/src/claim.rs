@@ -1,4 +1,5 @@
-//! Claims: find what is ready, dead-letter what was received too often, and deal out the rest.
+//! Claims: find what is ready, dead-letter what was received too often, and assign the rest to the
+//! receives.
 
 use crate::send::ingest_into;
 use crate::{Group, Row, Scope, Tables, groups, handover, replay};
@@ -9,7 +10,8 @@ use qferry_contract::{Claim, Claimed, Delivery, Error, Fifo, Ingested, Queue, Re
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// A round that only clears the way is followed by another, up to this many in a transaction.
+/// A round that only dead-letters messages or skips groups is followed by another, up to this many
+/// in one transaction.
 const ROUNDS: usize = 8;
 
 /// How long the gateway has to forward a dead letter before another claim finds it.
@@ -18,33 +20,36 @@ const FORWARDING_SECONDS: u32 = 30;
 /// How many groups a claim looks at while some may be held back.
 const GROUPS_UNDER_HOLD: usize = 64;
 
-/// Locked groups, and the lanes of messages that could be delivered now.
+/// Locked groups, and for each the messages that could be delivered now.
 #[derive(Default)]
 struct Ready {
     groups: Vec<Group>,
-    lanes: Vec<Vec<Row>>,
+    by_group: Vec<Vec<Row>>,
 }
 
 pub async fn claim(tables: &mut impl Tables, queue: &Queue, claim: &Claim) -> Result<Claimed> {
     let scope = tables.enter(queue).await?.ok_or_else(Error::fenced)?;
     let mut claimed = Claimed::default();
-    let mut hands = replay::repeat(tables, scope, &claim.receives).await?;
-    let unserved = claim.receives.iter().zip(&hands).filter(|(_, hand)| hand.is_empty());
+    let mut assignments = replay::repeat(tables, scope, &claim.receives).await?;
+    let unserved =
+        claim.receives.iter().zip(&assignments).filter(|(_, assignment)| assignment.is_empty());
     let receives = unserved.map(|(receive, _)| receive.clone()).collect();
     let rest = Claim { receives, redrive: claim.redrive.clone(), ..*claim };
     if !rest.receives.is_empty() {
-        let dealt = deal(tables, queue, scope, &rest, &mut claimed).await?;
-        for (hand, dealt) in hands.iter_mut().filter(|hand| hand.is_empty()).zip(dealt) {
-            *hand = dealt;
+        let assigned = assign(tables, queue, scope, &rest, &mut claimed).await?;
+        for (assignment, assigned) in
+            assignments.iter_mut().filter(|assignment| assignment.is_empty()).zip(assigned)
+        {
+            *assignment = assigned;
         }
     }
-    replay::remember(tables, scope, &claim.receives, &hands).await?;
+    replay::remember(tables, scope, &claim.receives, &assignments).await?;
 
-    if hands.iter().any(Vec::is_empty) {
+    if assignments.iter().any(Vec::is_empty) {
         claimed.next_due = tables.next_due(scope).await?.map(|due| scope.time_until(due));
     }
-    let sizes: Vec<usize> = hands.iter().map(Vec::len).collect();
-    let rows: Vec<Row> = hands.into_iter().flatten().collect();
+    let sizes: Vec<usize> = assignments.iter().map(Vec::len).collect();
+    let rows: Vec<Row> = assignments.into_iter().flatten().collect();
     let mut deliveries = with_envelopes(tables, scope, rows).await?.into_iter();
     claimed.deliveries =
         sizes.into_iter().map(|size| deliveries.by_ref().take(size).collect()).collect();
@@ -57,7 +62,7 @@ impl Scope {
     }
 }
 
-async fn deal(
+async fn assign(
     tables: &mut impl Tables,
     queue: &Queue,
     scope: Scope,
@@ -65,17 +70,17 @@ async fn deal(
     claimed: &mut Claimed,
 ) -> Result<Vec<Vec<Row>>> {
     for _ in 0..ROUNDS {
-        let Ready { groups, lanes } = match queue.fifo {
+        let Ready { groups, by_group } = match queue.fifo {
             Some(fifo) => ready_groups(tables, queue, scope, fifo, claim).await?,
             None => ready_tenants(tables, scope, claim).await?,
         };
-        let mut hands = match queue.fifo {
-            Some(fifo) => assign_groups(fifo, lanes, &claim.receives),
-            None => assign_fairly(lanes, &claim.receives),
+        let mut assignments = match queue.fifo {
+            Some(fifo) => assign_groups(fifo, by_group, &claim.receives),
+            None => assign_fairly(by_group, &claim.receives),
         };
-        keep_to_budget(&mut hands);
-        let nothing_ready = hands.iter().all(Vec::is_empty);
-        if dead_letter(tables, scope, claim, &hands, claimed).await?
+        keep_to_budget(&mut assignments);
+        let nothing_ready = assignments.iter().all(Vec::is_empty);
+        if dead_letter(tables, scope, claim, &assignments, claimed).await?
             || (nothing_ready && !groups.is_empty())
         {
             groups::refresh(tables, scope, &groups, &BTreeSet::new()).await?;
@@ -85,14 +90,15 @@ async fn deal(
             break;
         }
         if !nothing_ready {
-            deliver(tables, scope, claim, &mut hands, &groups).await?;
+            deliver(tables, scope, claim, &mut assignments, &groups).await?;
         }
-        return Ok(hands);
+        return Ok(assignments);
     }
     Ok(Vec::new())
 }
 
-/// One group may fill a receive, so it starts with a group for each, and takes more if they do not.
+/// One group may fill a receive, so it first locks one group for each receive, and more only if
+/// those fall short.
 async fn ready_groups(
     tables: &mut impl Tables,
     queue: &Queue,
@@ -107,11 +113,12 @@ async fn ready_groups(
     for _ in 0..2 {
         let groups = tables.lock_ready_groups(scope, &ready.groups, limit).await?;
         let line_is_empty = groups.len() < limit;
-        let lanes = visible_heads(tables, scope, &groups, each).await?;
-        let (groups, lanes) = handover::keep_back(tables, scope, queue, groups, lanes).await?;
-        ready.lanes.extend(lanes);
+        let by_group = visible_heads(tables, scope, &groups, each).await?;
+        let (groups, by_group) =
+            handover::keep_back(tables, scope, queue, groups, by_group).await?;
+        ready.by_group.extend(by_group);
         ready.groups.extend(groups);
-        limit = claim.wanted().saturating_sub(ready.lanes.iter().map(Vec::len).sum());
+        limit = claim.wanted().saturating_sub(ready.by_group.iter().map(Vec::len).sum());
         if line_is_empty || limit == 0 || !fifo.mixed_groups {
             break;
         }
@@ -122,13 +129,14 @@ async fn ready_groups(
 async fn ready_tenants(tables: &mut impl Tables, scope: Scope, claim: &Claim) -> Result<Ready> {
     let wanted = claim.wanted();
     let groups = tables.lock_ready_groups(scope, &[], wanted).await?;
-    // A few times its even share, so that a busy tenant can fill what quiet ones leave.
+    // Each tenant is read up to four times its even share, so that a busy tenant can fill what
+    // quiet ones leave.
     let each = (4 * wanted.div_ceil(groups.len().max(1))).min(wanted + 1 - groups.len());
-    let mut lanes = visible_heads(tables, scope, &groups, each).await?;
-    // Messages with no tenant share one lane, which goes first in every other claim.
-    let position = if claim.serial.is_multiple_of(2) { 0 } else { lanes.len() };
-    lanes.insert(position, tables.lock_ungrouped(scope, wanted).await?);
-    Ok(Ready { groups, lanes })
+    let mut by_group = visible_heads(tables, scope, &groups, each).await?;
+    // Messages with no tenant count as one more tenant, which goes first in every other claim.
+    let position = if claim.serial.is_multiple_of(2) { 0 } else { by_group.len() };
+    by_group.insert(position, tables.lock_ungrouped(scope, wanted).await?);
+    Ok(Ready { groups, by_group })
 }
 
 /// Each group's messages up to the first hidden one.
@@ -141,21 +149,21 @@ async fn visible_heads(
     if groups.is_empty() {
         return Ok(Vec::new());
     }
-    let mut lanes = tables.heads(scope, groups, each).await?;
-    for lane in &mut lanes {
-        let visible = lane.iter().take_while(|row| row.lease.visible_at <= scope.now).count();
-        lane.truncate(visible);
+    let mut by_group = tables.heads(scope, groups, each).await?;
+    for of_group in &mut by_group {
+        let visible = of_group.iter().take_while(|row| row.lease.visible_at <= scope.now).count();
+        of_group.truncate(visible);
     }
-    Ok(lanes)
+    Ok(by_group)
 }
 
-fn keep_to_budget(hands: &mut [Vec<Row>]) {
+fn keep_to_budget(assignments: &mut [Vec<Row>]) {
     let mut bytes = 0;
-    for hand in hands {
+    for assignment in assignments {
         if bytes >= Claim::BYTE_BUDGET {
-            hand.clear();
+            assignment.clear();
         }
-        bytes += hand.iter().map(|row| u64::from(row.envelope_bytes)).sum::<u64>();
+        bytes += assignment.iter().map(|row| u64::from(row.envelope_bytes)).sum::<u64>();
     }
 }
 
@@ -164,12 +172,15 @@ async fn dead_letter(
     tables: &mut impl Tables,
     scope: Scope,
     claim: &Claim,
-    hands: &[Vec<Row>],
+    assignments: &[Vec<Row>],
     claimed: &mut Claimed,
 ) -> Result<bool> {
     let Some(redrive) = &claim.redrive else { return Ok(false) };
-    let overdue: Vec<&Row> =
-        hands.iter().flatten().filter(|row| row.lease.receives >= redrive.max_receives).collect();
+    let overdue: Vec<&Row> = assignments
+        .iter()
+        .flatten()
+        .filter(|row| row.lease.receives >= redrive.max_receives)
+        .collect();
     if overdue.is_empty() {
         return Ok(false);
     }
@@ -184,17 +195,17 @@ async fn dead_letter(
     // With its dead-letter queue deleted, a queue goes on delivering.
     let Some(target_scope) = tables.enter(target).await? else { return Ok(false) };
     let envelopes = tables.envelopes(scope, &overdue).await?;
-    let mut letters = Vec::with_capacity(overdue.len());
+    let mut dead_letters = Vec::with_capacity(overdue.len());
     for (row, envelope) in overdue.iter().zip(envelopes) {
         let message = Row::clone(row).into_message(envelope);
         let message =
             message.into_dead_letter(&redrive.source_arn, target.fifo.is_some(), scope.now);
-        letters.push(Ingested { message, not_before: None });
+        dead_letters.push(Ingested { message, not_before: None });
     }
     tables.delete(scope, &overdue).await?;
-    // They leave their source in this transaction, so no repeat can follow.
-    ingest_into(tables, target, target_scope, &letters, ingest_key, 0).await?;
-    claimed.dead_lettered += letters.len();
+    // They leave their source in this transaction, so no deduplication record needs to be kept.
+    ingest_into(tables, target, target_scope, &dead_letters, ingest_key, 0).await?;
+    claimed.dead_lettered += dead_letters.len();
     Ok(true)
 }
 
@@ -202,14 +213,16 @@ async fn deliver(
     tables: &mut impl Tables,
     scope: Scope,
     claim: &Claim,
-    hands: &mut [Vec<Row>],
+    assignments: &mut [Vec<Row>],
     held: &[Group],
 ) -> Result<()> {
     let hide = if claim.uncounted { Lease::hold } else { Lease::deliver };
-    for (receive, hand) in claim.receives.iter().zip(hands.iter_mut()) {
-        hand.iter_mut().for_each(|row| hide(&mut row.lease, scope.now, receive.visibility_seconds));
+    for (receive, assignment) in claim.receives.iter().zip(assignments.iter_mut()) {
+        assignment
+            .iter_mut()
+            .for_each(|row| hide(&mut row.lease, scope.now, receive.visibility_seconds));
     }
-    let rows: Vec<&Row> = hands.iter().flatten().collect();
+    let rows: Vec<&Row> = assignments.iter().flatten().collect();
     tables.save_leases(scope, &rows).await?;
     let served: BTreeSet<&str> = rows.iter().filter_map(|row| row.group.as_deref()).collect();
     groups::refresh(tables, scope, held, &served).await

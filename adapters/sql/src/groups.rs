@@ -1,4 +1,5 @@
-//! The line of ready groups. Whatever changes a group's messages locks the group, and refreshes it.
+//! The order in which ready groups are served. Whatever changes a group's messages locks the group,
+//! and refreshes it.
 
 use crate::{Group, Scope, Tables};
 use qferry_contract::Result;
@@ -19,7 +20,7 @@ pub async fn lock(tables: &mut impl Tables, scope: Scope, names: &[&str]) -> Res
     Ok(groups)
 }
 
-/// Sets each group's place in line from its first message.
+/// Sets each group's place in that order from its first message.
 /// A group that was `served`, or has just become ready, goes behind those that are waiting.
 pub async fn refresh(
     tables: &mut impl Tables,
@@ -31,7 +32,8 @@ pub async fn refresh(
         return Ok(());
     }
     let heads = tables.heads(scope, groups, 1).await?;
-    // Turns go on from the groups' own, so they rise even if the clock has not moved.
+    // Counting starts from the groups' present turns, so that turns rise even if the clock has not
+    // moved.
     let same_moment = groups.iter().filter(|group| group.ready_at == scope.now);
     let mut turn = same_moment.map(|group| group.turn).max().unwrap_or(0);
     let (mut kept, mut emptied) = (Vec::new(), Vec::new());

@@ -23,7 +23,8 @@ pub async fn take_over(tables: &mut impl Tables, queue: &Queue, copies: &[Ingest
     }
     let mut copies = copies.to_vec();
     for Ingested { message, .. } in &mut copies {
-        // A group that is no longer held may have a message in flight, which nothing may pass.
+        // A group that is no longer held may have a message in flight, so a copy goes behind its
+        // last message.
         let last = message.group.as_deref().and_then(|name| last.get_mut(name));
         message.sequence = last.map(|last| {
             // The source's number is kept unless it would break the order.
@@ -39,27 +40,28 @@ fn is_held(queue: &Queue, group: &str) -> bool {
     queue.hold.as_ref().is_some_and(|hold| hold.covers(group))
 }
 
-/// Cuts each held group's lane down to its copies. One that has none leaves the line for a while.
+/// Leaves only the copies among each held group's ready messages. A group that has no copies is put
+/// off for a while, so that claims do not keep finding it.
 pub(crate) async fn keep_back(
     tables: &mut impl Tables,
     scope: Scope,
     queue: &Queue,
     groups: Vec<Group>,
-    lanes: Vec<Vec<Row>>,
+    by_group: Vec<Vec<Row>>,
 ) -> Result<(Vec<Group>, Vec<Vec<Row>>)> {
     let (mut free, mut waiting) = ((Vec::new(), Vec::new()), Vec::new());
-    for (group, mut lane) in groups.into_iter().zip(lanes) {
-        let head_sent_at = lane.first().map(|head| head.key.sent_at);
+    for (group, mut of_group) in groups.into_iter().zip(by_group) {
+        let head_sent_at = of_group.first().map(|head| head.key.sent_at);
         if is_held(queue, &group.name) {
-            lane.retain(|row| row.sequence < Some(first_sequence(queue)));
+            of_group.retain(|row| row.sequence < Some(first_sequence(queue)));
         }
-        match head_sent_at.filter(|_| lane.is_empty()) {
+        match head_sent_at.filter(|_| of_group.is_empty()) {
             Some(sent_at) => {
                 // The longer it has waited, the less often it is looked at.
                 let pause = ((scope.now - sent_at) / 8).clamp(seconds(1) / 2, seconds(10));
                 waiting.push(Group { ready_at: scope.now + pause, ..group });
             }
-            None => free.extend([(group, lane)]),
+            None => free.extend([(group, of_group)]),
         }
     }
     if !waiting.is_empty() {
@@ -90,7 +92,8 @@ pub async fn dedup_records(
     let recent = page.into_iter().filter_map(|marker| {
         let until = match marker.key.split_once(' ')?.0 {
             "q" | "g" => marker.expires_at,
-            // An ingest is remembered for the whole retention, which is too much to carry.
+            // An ingest's record lasts for the whole retention, so only those of the last five
+            // minutes are exported.
             // One that has been confirmed cannot be repeated, and is left out.
             "i" => marker.expires_at - retention + DEDUP_WINDOW,
             _ => return None,

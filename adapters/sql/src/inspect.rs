@@ -17,16 +17,16 @@ pub async fn blocked_groups(
 ) -> Result<Vec<BlockedGroup>> {
     let scope = tables.enter(queue).await?.ok_or_else(Error::fenced)?;
     let groups = tables.groups_ready_after(scope, scope.now, most).await?;
-    let lanes = tables.heads(scope, &groups, BlockedGroup::MOST_WAITING + 1).await?;
-    let blocked = |(group, lane): (Group, Vec<Row>)| {
-        let Row { key, lease, .. } = lane.first()?;
+    let by_group = tables.heads(scope, &groups, BlockedGroup::MOST_WAITING + 1).await?;
+    let blocked = |(group, of_group): (Group, Vec<Row>)| {
+        let Row { key, lease, .. } = of_group.first()?;
         (lease.receives > 0 && lease.visible_at > scope.now).then(|| BlockedGroup {
             group: group.name,
             head: key.id,
             receives: lease.receives,
-            waiting: lane.len() as u64 - 1,
+            waiting: of_group.len() as u64 - 1,
             until: lease.visible_at,
         })
     };
-    Ok(groups.into_iter().zip(lanes).filter_map(blocked).collect())
+    Ok(groups.into_iter().zip(by_group).filter_map(blocked).collect())
 }

@@ -1,4 +1,5 @@
-//! The keys and values of what a FIFO queue remembers. These are stored formats.
+//! The keys and values of markers, by which a FIFO queue recognises a repeated send, ingest or
+//! receive. These are stored formats.
 //!
 //! The keys of sends and ingests are in [`qferry_contract::dedup`].
 

@@ -1,8 +1,8 @@
 //! Messages that must pass through a broker before their first delivery.
 //!
 //! Such a message is stored with a delay that never ends. So one row is its body, its sequence
-//! number and the intent to publish it, and holds its group back as any hidden message does. What
-//! its `visible_at` has beyond that delay is the time when it is next due to be published.
+//! number and the intent to publish it, and holds its group back as any hidden message does. Its
+//! `visible_at`, less that delay, is the time when it is next due to be published.
 
 use crate::{Marker, MessageKey, Row, Scope, Tables, groups};
 use qferry_contract::{Error, Message, Micros, Queue, Result, seconds};
@@ -50,7 +50,8 @@ pub async fn take_unpublished(
     rows.retain(|row| row.lease.visible_at <= UNPUBLISHED + scope.now);
     let keys: Vec<String> = held.iter().map(|group| pace_key(&group.name)).collect();
     let paces = tables.markers(scope, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await?;
-    // A marker lasts until its group has paid for what it has published.
+    // A group's marker expires when the bytes that it has published would have passed at the
+    // allowed rate.
     let mut paid_at: BTreeMap<_, _> = paces.into_iter().map(|it| (it.key, it.expires_at)).collect();
     let (mut taken, mut markers, mut bytes) = (Vec::new(), BTreeMap::new(), 0);
     for row in &mut rows {

@@ -12,34 +12,34 @@ pub async fn repeat(
     scope: Scope,
     receives: &[Receive],
 ) -> Result<Vec<Vec<Row>>> {
-    let mut hands = vec![Vec::new(); receives.len()];
+    let mut assignments = vec![Vec::new(); receives.len()];
     let keys: Vec<Option<String>> =
         receives.iter().map(|receive| receive.attempt_id.as_deref().map(attempt_key)).collect();
     let wanted: Vec<&str> = keys.iter().flatten().map(String::as_str).collect();
     if wanted.is_empty() {
-        return Ok(hands);
+        return Ok(assignments);
     }
     let found = tables.markers(scope, &wanted).await?.into_iter();
     let attempts: BTreeMap<String, Attempt> =
         found.filter_map(|found| Some((found.key, Attempt::from_value(&found.value)?))).collect();
     if attempts.is_empty() {
-        return Ok(hands);
+        return Ok(assignments);
     }
 
     let (held, rows) = lock(tables, scope, &attempts).await?;
-    for ((receive, key), hand) in receives.iter().zip(&keys).zip(&mut hands) {
+    for ((receive, key), assignment) in receives.iter().zip(&keys).zip(&mut assignments) {
         let Some(attempt) = key.as_ref().and_then(|key| attempts.get(key)) else { continue };
         let again = |claim: &AttemptClaim| {
             let mut row = rows.iter().find(|row| AttemptClaim::of(row) == *claim)?.clone();
             let verdict = row.lease.hide_for(scope.now, receive.visibility_seconds);
             (verdict == Verdict::Done).then_some(row)
         };
-        *hand = attempt.claims.iter().map(again).collect::<Option<_>>().unwrap_or_default();
+        *assignment = attempt.claims.iter().map(again).collect::<Option<_>>().unwrap_or_default();
     }
-    let repeated: Vec<&Row> = hands.iter().flatten().collect();
+    let repeated: Vec<&Row> = assignments.iter().flatten().collect();
     tables.save_leases(scope, &repeated).await?;
     groups::refresh(tables, scope, &held, &BTreeSet::new()).await?;
-    Ok(hands)
+    Ok(assignments)
 }
 
 async fn lock(
@@ -59,12 +59,14 @@ pub async fn remember(
     tables: &mut impl Tables,
     scope: Scope,
     receives: &[Receive],
-    hands: &[Vec<Row>],
+    assignments: &[Vec<Row>],
 ) -> Result<()> {
     let mut markers = BTreeMap::new();
-    for (receive, hand) in receives.iter().zip(hands).filter(|(_, hand)| !hand.is_empty()) {
+    for (receive, assignment) in
+        receives.iter().zip(assignments).filter(|(_, assignment)| !assignment.is_empty())
+    {
         let Some(key) = receive.attempt_id.as_deref().map(attempt_key) else { continue };
-        let (value, expires_at) = (Attempt::value_of(hand), scope.now + DEDUP_WINDOW);
+        let (value, expires_at) = (Attempt::value_of(assignment), scope.now + DEDUP_WINDOW);
         markers.insert(key.clone(), Marker { key, value, expires_at });
     }
     if markers.is_empty() {

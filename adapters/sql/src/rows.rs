@@ -69,9 +69,9 @@ impl Row {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
     pub name: String,
-    /// When its first message is ready, or when it joined the line of ready groups.
+    /// When its first message is ready, or when it was last put behind the other ready groups.
     pub ready_at: Micros,
-    /// Orders the groups that joined the line at one time.
+    /// Orders the groups that have the same `ready_at`.
     pub turn: i32,
 }
 
@@ -80,7 +80,7 @@ impl Group {
     pub const NEVER: Micros = Micros::MAX;
 }
 
-/// Something that a FIFO queue remembers for a while.
+/// A record that expires, by which a FIFO queue recognises a repeated call.
 #[derive(Clone, Debug)]
 pub struct Marker {
     pub key: String,
@@ -91,7 +91,7 @@ pub struct Marker {
 /// What a store can count without reading its backlog.
 #[derive(Clone, Copy, Debug)]
 pub struct Census {
-    /// Every row, from the running tally.
+    /// Every row, from a counter that each write keeps up to date.
     pub stored: i64,
     /// Rows past their retention that are not swept yet.
     pub expired: i64,

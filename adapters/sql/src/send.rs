@@ -27,12 +27,13 @@ impl Arrival {
 }
 
 #[derive(Clone)]
-pub(crate) struct Newcomer {
+pub(crate) struct NewMessage {
     pub row: Row,
     envelope: Bytes,
-    /// Markers that would make it a duplicate. It leaves the first one behind.
+    /// It is a duplicate if a marker has one of these keys. Otherwise a marker is stored under the
+    /// first.
     pub known_by: Vec<String>,
-    /// Otherwise it is only deduplicated and numbered.
+    /// Whether the message is stored. If not, it is only deduplicated and numbered.
     pub kept: bool,
 }
 
@@ -42,8 +43,8 @@ pub async fn send(
     messages: &[Outgoing],
 ) -> Result<Vec<Result<Accepted>>> {
     let scope = tables.enter(queue).await?.ok_or_else(Error::fenced)?;
-    let newcomers = arriving(queue, scope, messages.iter());
-    let accepted = store(tables, queue, scope, newcomers, DEDUP_WINDOW).await?;
+    let new_messages = arriving(queue, scope, messages.iter());
+    let accepted = store(tables, queue, scope, new_messages, DEDUP_WINDOW).await?;
     Ok(accepted.into_iter().map(|(accepted, _)| Ok(accepted)).collect())
 }
 
@@ -51,9 +52,9 @@ pub(crate) fn arriving<'a>(
     queue: &Queue,
     scope: Scope,
     messages: impl ExactSizeIterator<Item = &'a Outgoing>,
-) -> Vec<Newcomer> {
+) -> Vec<NewMessage> {
     let count = messages.len();
-    let newcomer = |(position, message): (usize, &Outgoing)| {
+    let new_message = |(position, message): (usize, &Outgoing)| {
         let arrival = Arrival::of(message, position, count);
         let row = Row {
             key: MessageKey { sent_at: scope.now + arrival.sent, id: message.id },
@@ -65,9 +66,9 @@ pub(crate) fn arriving<'a>(
             envelope_row: 0,
         };
         let known_by = dedup_keys(queue, message);
-        Newcomer { row, envelope: message.envelope.clone(), known_by, kept: true }
+        NewMessage { row, envelope: message.envelope.clone(), known_by, kept: true }
     };
-    messages.enumerate().map(newcomer).collect()
+    messages.enumerate().map(new_message).collect()
 }
 
 pub async fn ingest(tables: &mut impl Tables, queue: &Queue, messages: &[Ingested]) -> Result<()> {
@@ -75,13 +76,14 @@ pub async fn ingest(tables: &mut impl Tables, queue: &Queue, messages: &[Ingeste
     ingest_into(tables, queue, scope, messages, ingest_key, until_confirmed(queue)).await
 }
 
-/// A repeat can come as late as the end of an outage, so five minutes would not do.
+/// How long an ingest's marker is kept. A repeat can come as late as the end of an outage, so five
+/// minutes would not do.
 pub(crate) fn until_confirmed(queue: &Queue) -> Micros {
     seconds(queue.retention_seconds)
 }
 
-/// Their source cannot send them again, so they are remembered only as long as a send is, which
-/// covers a repeat that is on its way.
+/// The source cannot send these messages again, so their markers are shortened to five minutes.
+/// That still covers a repeat that is on its way.
 pub async fn confirm_ingest(
     tables: &mut impl Tables,
     queue: &Queue,
@@ -105,7 +107,7 @@ pub async fn ingest_into(
     key_of: fn(&Message) -> String,
     remember_for: Micros,
 ) -> Result<()> {
-    let mut newcomers = Vec::with_capacity(messages.len());
+    let mut new_messages = Vec::with_capacity(messages.len());
     for Ingested { message, not_before } in messages {
         let row = Row {
             key: MessageKey { sent_at: message.sent_at, id: message.id },
@@ -121,9 +123,14 @@ pub async fn ingest_into(
             envelope_row: 0,
         };
         let known_by = queue.fifo.map(|_| key_of(message)).into_iter().collect();
-        newcomers.push(Newcomer { row, envelope: message.envelope.clone(), known_by, kept: true });
+        new_messages.push(NewMessage {
+            row,
+            envelope: message.envelope.clone(),
+            known_by,
+            kept: true,
+        });
     }
-    store(tables, queue, scope, newcomers, remember_for).await.map(drop)
+    store(tables, queue, scope, new_messages, remember_for).await.map(drop)
 }
 
 /// Every number that this placement gives is above it, and every copy's is below.
@@ -140,21 +147,21 @@ pub(crate) async fn store(
     tables: &mut impl Tables,
     queue: &Queue,
     scope: Scope,
-    newcomers: Vec<Newcomer>,
+    new_messages: Vec<NewMessage>,
     remember_for: Micros,
 ) -> Result<Vec<(Accepted, bool)>> {
-    let names: Vec<&str> = newcomers.iter().filter_map(|new| new.row.group.as_deref()).collect();
+    let names: Vec<&str> = new_messages.iter().filter_map(|new| new.row.group.as_deref()).collect();
     let held = groups::lock(tables, scope, &names).await?;
     let (mut known, mut counters) = (BTreeMap::new(), Vec::new().into_iter());
-    if newcomers.iter().any(|new| !new.known_by.is_empty()) {
-        known = remembered(tables, scope, &newcomers).await?;
+    if new_messages.iter().any(|new| !new.known_by.is_empty()) {
+        known = remembered(tables, scope, &new_messages).await?;
     }
-    if queue.fifo.is_some() && newcomers.iter().any(|new| new.row.sequence.is_none()) {
-        counters = tables.next_counters(newcomers.len()).await?.into_iter();
+    if queue.fifo.is_some() && new_messages.iter().any(|new| new.row.sequence.is_none()) {
+        counters = tables.next_counters(new_messages.len()).await?.into_iter();
     }
 
     let (mut answers, mut fresh, mut markers) = (Vec::new(), Vec::new(), Vec::new());
-    for Newcomer { mut row, envelope, known_by, kept } in newcomers {
+    for NewMessage { mut row, envelope, known_by, kept } in new_messages {
         if let Some(first) = known_by.iter().find_map(|key| known.get(key)) {
             answers.push((*first, false));
             continue;
@@ -185,10 +192,10 @@ pub(crate) async fn store(
 async fn remembered(
     tables: &mut impl Tables,
     scope: Scope,
-    newcomers: &[Newcomer],
+    new_messages: &[NewMessage],
 ) -> Result<BTreeMap<String, Accepted>> {
     let keys: Vec<&str> =
-        newcomers.iter().flat_map(|new| &new.known_by).map(String::as_str).collect();
+        new_messages.iter().flat_map(|new| &new.known_by).map(String::as_str).collect();
     let markers = tables.markers(scope, &keys).await?.into_iter();
     Ok(markers.filter_map(|marker| Some((marker.key, decode_accepted(&marker.value)?))).collect())
 }

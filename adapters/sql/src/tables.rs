@@ -16,7 +16,8 @@ pub trait Tables {
     /// Locks groups in the order given, waiting for each. A missing one is ready [`Group::NEVER`].
     async fn lock_groups(&mut self, scope: Scope, names: &[&str]) -> Result<Vec<Group>>;
 
-    /// Locks the next ready groups in line, passing over `held` ones and those that others hold.
+    /// Locks the ready groups whose turn is next, skipping `held` ones and those that other
+    /// transactions have locked.
     async fn lock_ready_groups(
         &mut self,
         scope: Scope,

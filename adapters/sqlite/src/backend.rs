@@ -2,8 +2,8 @@
 
 use crate::clock::{Reading, StoreClock};
 use crate::readers::Readers;
-use crate::tables::Transaction;
-use crate::writer::{Haste, Writer};
+use crate::transaction::Transaction;
+use crate::writer::{Urgency, Writer};
 use crate::{FolderLock, envelopes, open, queues, sweep};
 use async_trait::async_trait;
 use futures::executor::block_on;
@@ -59,12 +59,13 @@ impl Sqlite {
         Err(Error::new(ErrorKind::Unusable, message))
     }
 
-    /// A batch, or a load on one queue, has lingered in the gateway already.
-    fn haste(&self, queue: &Queue, messages: usize) -> Haste {
+    /// The gateway has already waited for others to join a batch, or a call on the same queue as
+    /// the last, so those wake the writer at once.
+    fn urgency(&self, queue: &Queue, messages: usize) -> Urgency {
         let mut last = self.last_resource.lock();
         let comes_again = *last == queue.resource;
         last.clone_from(&queue.resource);
-        if messages > 1 || comes_again { Haste::Now } else { Haste::WithOthers }
+        if messages > 1 || comes_again { Urgency::Now } else { Urgency::WithOthers }
     }
 }
 
@@ -87,9 +88,9 @@ impl Backend for Sqlite {
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
         let (queue, messages) = (self.own(queue)?, messages.to_vec());
         let bytes = Some(messages.iter().map(|message| stored_size(&message.envelope)).sum());
-        let haste = self.haste(&queue, messages.len());
+        let urgency = self.urgency(&queue, messages.len());
         self.writer
-            .write_when(haste, bytes, move |tx| block_on(qferry_sql::send(tx, &queue, &messages)))
+            .write_when(urgency, bytes, move |tx| block_on(qferry_sql::send(tx, &queue, &messages)))
             .await
     }
 
@@ -105,21 +106,21 @@ impl Backend for Sqlite {
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (queue, claim) = (self.own(queue)?, claim.clone());
-        let haste = self.haste(&queue, claim.wanted());
+        let urgency = self.urgency(&queue, claim.wanted());
         let claim = move |tx: &mut Transaction| {
             let mut claimed = block_on(qferry_sql::claim(tx, &queue, &claim))?;
             let all = claimed.deliveries.iter_mut().flatten().chain(&mut claimed.overdue);
             all.for_each(|delivery| tx.clock.leaving(&mut delivery.message));
             Ok(claimed)
         };
-        self.writer.write_when(haste, None, claim).await
+        self.writer.write_when(urgency, None, claim).await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
         let (queue, all) = (self.own(queue)?, settlements.to_vec());
-        let haste = self.haste(&queue, all.len());
+        let urgency = self.urgency(&queue, all.len());
         self.writer
-            .write_when(haste, None, move |tx| block_on(qferry_sql::settle(tx, &queue, &all)))
+            .write_when(urgency, None, move |tx| block_on(qferry_sql::settle(tx, &queue, &all)))
             .await
     }
 
@@ -167,7 +168,8 @@ impl Backend for Sqlite {
             more |= self.expiries.note(&resource, removed);
         }
         self.writer.write(None, |tx| envelopes::drop_spare(tx)).await?;
-        // Finding expired messages is the costly part, so the rest gets several goes for each.
+        // Finding expired messages is the costly part, so the other steps run several times for
+        // each search.
         for _ in 0..qferry_sql::SWEEP_STEPS {
             let tidy =
                 |tx: &mut Transaction| Ok(sweep::forget_markers(tx)? | sweep::empty_trash(tx)?);

@@ -9,7 +9,8 @@ use qferry_contract::{Clock, Ingested, Message, Micros, Queue, Result, seconds};
 use rusqlite::Connection;
 use std::sync::Arc;
 
-/// The store follows a smaller step, or stands still until the machine has made it up.
+/// A smaller jump changes no offset: the store's time follows it forward, or stands still until the
+/// machine's has caught up.
 const LEAST_STEP: Micros = seconds(1) / 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +99,8 @@ impl Reading {
         let mut all = all.to_vec();
         for Ingested { message, not_before } in all.iter_mut().filter(|_| self.offset != 0) {
             let sent_at = self.to_store(message.sent_at);
-            // Its time may come from a clock that did not jump, and must not expire it on arrival.
+            // The send time may come from a clock that did not jump, and the offset must not make
+            // the message expire on arrival.
             let expired = sent_at <= self.now - seconds(queue.retention_seconds);
             message.sent_at = if expired { sent_at.max(message.sent_at) } else { sent_at };
             message.sent_at = message.sent_at.min(self.now);

@@ -5,7 +5,7 @@ use crate::error::Classify;
 use crate::halt::Halt;
 use crate::reserve::Reserve;
 use crate::syncer::Commit;
-use crate::tables::Transaction;
+use crate::transaction::Transaction;
 use qferry_contract::{ErrorKind, Micros, Result, seconds};
 use rusqlite::Connection;
 use rusqlite::ffi::SQLITE_IOERR_FSYNC;
@@ -52,7 +52,7 @@ impl Committer {
         let changes_before = self.connection.total_changes();
         match self.commit(&mut waiting.make_contiguous()[..count]) {
             Ok(done) => self.answer_once_synced(waiting.drain(..done).collect(), changes_before),
-            // One job's failure must not be another's.
+            // One job's failure must not fail the others in its commit.
             Err(error) if !error.may_have_happened => {
                 for mut job in waiting.drain(..count) {
                     match self.commit(std::slice::from_mut(&mut job)) {

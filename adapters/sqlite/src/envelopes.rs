@@ -3,7 +3,7 @@
 //! Freeing a page and taking it again rewrites its neighbours, its parent and the free list, which
 //! is twice what the envelopes themselves add to the log.
 
-use crate::tables::Transaction;
+use crate::transaction::Transaction;
 use qferry_contract::Result;
 use qferry_sql::Row;
 

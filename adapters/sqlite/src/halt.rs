@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// Time for the waiting calls to get their errors, and for the log to be written.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const EXIT_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Default)]
 pub struct Halt(Arc<OnceLock<Error>>);
@@ -27,7 +27,7 @@ impl Halt {
         if self.0.set(error.clone()).is_ok() {
             tracing::error!("{error}");
             let exit = || {
-                std::thread::sleep(LAST_WORDS);
+                std::thread::sleep(EXIT_DELAY);
                 std::process::exit(1);
             };
             if std::thread::Builder::new().spawn(exit).is_err() {

@@ -3,7 +3,6 @@
 //! This crate is internal to qferry. Its API may change in any release; the schema is versioned.
 
 mod backend;
-mod bell;
 mod clock;
 mod committer;
 mod envelopes;
@@ -19,6 +18,8 @@ mod snapshot;
 mod sweep;
 mod syncer;
 mod tables;
+mod transaction;
+mod wake_signal;
 mod writer;
 
 pub use backend::Sqlite;

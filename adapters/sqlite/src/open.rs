@@ -1,18 +1,20 @@
 //! Opening the file: settings, migrations and the owner's stamp.
 
 use crate::error::Classify;
-use qferry_contract::{Error, ErrorKind, Result};
+use futures::executor::block_on;
+use qferry_contract::migrations::{Migrations, Versioned};
+use qferry_contract::{Error, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use std::path::Path;
 use std::time::Duration;
 use uuid::Uuid;
 
-const MIGRATIONS: &[&str] = &[
+const MIGRATIONS: Migrations = Migrations(&[
     include_str!("../migrations/1.sql"),
     include_str!("../migrations/2.sql"),
     include_str!("../migrations/3.sql"),
-];
+]);
 
 /// `fullfsync` makes a sync reach the disk on macOS. The cache is small because a commit that
 /// rebalances a tree walks all of it, and the system's cache is close behind.
@@ -41,27 +43,27 @@ pub fn connect(file: &Path) -> Result<Connection> {
 
 /// Fails if it is newer than ours.
 fn schema_version(connection: &Connection, file: &Path) -> Result<usize> {
-    let version = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-    let version = version.classify()? as usize;
-    if version > MIGRATIONS.len() {
-        let message = format!(
-            "{} was written by a newer qferry (schema {version}; this one reads up to {}); \
-             run that release or a later one",
-            file.display(),
-            MIGRATIONS.len()
-        );
-        return Err(Error::new(ErrorKind::Unusable, message));
+    block_on(MIGRATIONS.check(&mut Schema(connection), file.display()))
+}
+
+struct Schema<'a>(&'a Connection);
+
+impl Versioned for Schema<'_> {
+    async fn version(&mut self) -> Result<usize> {
+        let version = self.0.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
+        Ok(version.classify()? as usize)
     }
-    Ok(version)
+
+    async fn upgrade(&mut self, version: usize, script: &'static str) -> Result<()> {
+        self.0.execute_batch(script).classify()?;
+        self.0.pragma_update(None, "user_version", version as u32).classify()
+    }
 }
 
 /// Brings the schema up to date, checks or sets the owner, and returns the store's own id.
 pub fn prepare(connection: &mut Connection, file: &Path, control_id: Uuid) -> Result<String> {
     let transaction = connection.transaction().classify()?;
-    for (version, script) in (1..).zip(MIGRATIONS).skip(schema_version(&transaction, file)?) {
-        transaction.execute_batch(script).classify()?;
-        transaction.pragma_update(None, "user_version", version).classify()?;
-    }
+    block_on(MIGRATIONS.apply(&mut Schema(&transaction), file.display()))?;
     let store_id = match stamped_id(&transaction, file, control_id)? {
         Some(store_id) => store_id,
         None => {

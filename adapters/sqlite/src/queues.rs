@@ -1,6 +1,6 @@
 //! Calls on a queue as a whole.
 
-use crate::tables::Transaction;
+use crate::transaction::Transaction;
 use futures::executor::block_on;
 use qferry_contract::{Counts, Error, MAX_DELAY_SECONDS, Queue, Result, seconds};
 use qferry_sql::Census;
@@ -36,7 +36,7 @@ fn apply_delay(transaction: &Transaction, generation: i64, delay_seconds: u32) -
                WHERE generation = ? AND sent_at > ? AND receives = 0";
     let since = transaction.clock.now - seconds(MAX_DELAY_SECONDS);
     transaction.execute(sql, (seconds(delay_seconds), generation, since))?;
-    // The next claim puts back a group that turns out not to be ready.
+    // This may mark a group as ready too early, which the next claim corrects.
     let sql = "UPDATE groups SET ready_at = ?2 WHERE generation = ?1 AND ready_at > ?2";
     transaction.execute(sql, (generation, transaction.clock.now)).map(drop)
 }

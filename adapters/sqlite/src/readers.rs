@@ -5,7 +5,7 @@
 
 use crate::clock::StoreClock;
 use crate::open;
-use crate::tables::Transaction;
+use crate::transaction::Transaction;
 use parking_lot::Mutex;
 use qferry_contract::{Error, ErrorKind, Result};
 use rusqlite::Connection;

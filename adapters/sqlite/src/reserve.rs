@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 const RESERVE_BYTES: u64 = 32 << 20;
 
 /// Messages that fit in pages which deletes have freed may pass through this much of the reserve.
-const ON_LOAN_BYTES: u64 = 8 << 20;
+const BORROWABLE_BYTES: u64 = 8 << 20;
 
 /// What a commit writes beside its messages: index pages, and the log's headers.
 const COMMIT_BYTES: u64 = 64 << 10;
@@ -88,7 +88,7 @@ impl Reserve {
         let free = fs4::available_space(&self.database).map_err(unmeasured)?;
         let ours = free + if self.held { RESERVE_BYTES } else { 0 };
         let spare = ours.checked_sub(needed + RESERVE_BYTES);
-        if spare.is_none() && growth == 0 && ours + ON_LOAN_BYTES >= needed + RESERVE_BYTES {
+        if spare.is_none() && growth == 0 && ours + BORROWABLE_BYTES >= needed + RESERVE_BYTES {
             self.release();
             return Ok(Some(0));
         }

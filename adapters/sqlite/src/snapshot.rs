@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Copy {
     /// The new file, with the source attached as `live`.
@@ -27,7 +27,7 @@ pub fn snapshot(sources_and_targets: &[(PathBuf, PathBuf)]) -> Result<()> {
     }
     let copies = sources_and_targets.iter().map(|(source, target)| Copy::open(source, target));
     let copies = copies.collect::<rusqlite::Result<Vec<_>>>().map_err(failed)?;
-    let give_up = Instant::now() + PATIENCE;
+    let give_up = Instant::now() + TIMEOUT;
     while !hold_at_one_instant(&copies).map_err(failed)? {
         if Instant::now() > give_up {
             let message = "the stores never stood still together; try again when they are quieter";

@@ -1,6 +1,6 @@
 //! Housekeeping, in pieces small enough to share a commit with clients' calls.
 
-use crate::tables::Transaction;
+use crate::transaction::Transaction;
 use futures::executor::block_on;
 use qferry_contract::{Queue, Result};
 use qferry_sql::SWEEP_ROWS;

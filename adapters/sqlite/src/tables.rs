@@ -1,13 +1,13 @@
 //! The engine's statements. With one writer there is nothing to lock, and no call ever waits.
 
-use crate::clock::Reading;
 use crate::envelopes;
 use crate::error::Classify;
+use crate::transaction::Transaction;
 use bytes::Bytes;
 use qferry_contract::lease::Lease;
 use qferry_contract::{Micros, Queue, Result, Sequence, seconds};
 use qferry_sql::{Group, Marker, MessageKey, Row, Scope, Tables};
-use rusqlite::{Connection, Params, params};
+use rusqlite::{Params, params};
 use uuid::Uuid;
 
 /// A search steps over this many expired messages at most, in all its groups together, since every
@@ -15,42 +15,7 @@ use uuid::Uuid;
 const MOST_EXPIRED_PASSED: usize = 500;
 const LOOK_AGAIN_AFTER: Micros = seconds(1) / 4;
 
-pub struct Transaction<'a> {
-    pub connection: &'a Connection,
-    pub clock: Reading,
-    /// The size of the envelopes that it has read.
-    pub bytes_read: u64,
-}
-
-impl<'a> Transaction<'a> {
-    pub fn on(connection: &'a Connection, clock: Reading) -> Self {
-        Self { connection, clock, bytes_read: 0 }
-    }
-
-    pub fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        self.connection.prepare_cached(sql).and_then(|mut query| query.execute(params)).classify()
-    }
-
-    /// Reads no further than `limit` rows, so a statement needs no `LIMIT`.
-    pub fn select<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        limit: usize,
-        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        let mut query = self.connection.prepare_cached(sql).classify()?;
-        let rows = query.query_map(params, read).classify()?;
-        rows.take(limit).collect::<rusqlite::Result<_>>().classify()
-    }
-
-    pub fn select_one<T>(&self, sql: &str, params: impl Params) -> Result<Option<T>>
-    where
-        T: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error>,
-    {
-        Ok(self.select(sql, params, 1, |row| row.try_into())?.pop())
-    }
-
+impl Transaction<'_> {
     /// As `select`, for a statement whose first column is `sent_at`. It adds the expired messages
     /// that it steps over to `passed`. If it gives up among those, it also returns the last one.
     fn select_unexpired<T>(
@@ -80,7 +45,7 @@ impl<'a> Transaction<'a> {
         search().classify()
     }
 
-    fn add_to_tally(&self, scope: Scope, rows: i64) -> Result<()> {
+    fn add_to_counter(&self, scope: Scope, rows: i64) -> Result<()> {
         if rows == 0 {
             return Ok(());
         }
@@ -191,7 +156,8 @@ impl Tables for Transaction<'_> {
             let search = (sql, (scope.generation, name));
             let (mut heads, gave_up_at) =
                 self.select_unexpired(scope, search, each, &mut passed, read_row)?;
-            // A hidden head keeps the group in line, and out of every receive.
+            // Reporting the first message as hidden keeps the group scheduled, and out of every
+            // receive.
             let lease = Lease {
                 visible_at: scope.now + LOOK_AGAIN_AFTER,
                 claimed_at: 0,
@@ -319,7 +285,7 @@ impl Tables for Transaction<'_> {
                 self.execute("DELETE FROM envelopes WHERE id = ?", [envelope_row])?;
             }
         }
-        self.add_to_tally(scope, added)
+        self.add_to_counter(scope, added)
     }
 
     async fn save_leases(&mut self, scope: Scope, rows: &[&Row]) -> Result<()> {
@@ -368,7 +334,7 @@ impl Tables for Transaction<'_> {
             }
         }
         envelopes::release(self, &removed)?;
-        self.add_to_tally(scope, -(removed.len() as i64))
+        self.add_to_counter(scope, -(removed.len() as i64))
     }
 
     async fn markers(&mut self, scope: Scope, keys: &[&str]) -> Result<Vec<Marker>> {

@@ -1,13 +1,13 @@
 //! The one thread that writes. Calls that arrive during a commit share the next one.
 
-use crate::bell::Bell;
 use crate::clock::{Reading, StoreClock};
 use crate::committer::{Committer, Job};
 use crate::error::Classify;
 use crate::halt::Halt;
 use crate::reserve::Reserve;
 use crate::syncer;
-use crate::tables::Transaction;
+use crate::transaction::Transaction;
+use crate::wake_signal::WakeSignal;
 use qferry_contract::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 use std::collections::VecDeque;
@@ -50,7 +50,7 @@ impl<T: Send, F: FnMut(&mut Transaction) -> Result<T> + Send> Job for Call<T, F>
 }
 
 /// When a sleeping writer is woken for a call.
-pub enum Haste {
+pub enum Urgency {
     Now,
     WithOthers,
 }
@@ -58,7 +58,7 @@ pub enum Haste {
 pub struct Writer {
     jobs: Option<mpsc::Sender<Box<dyn Job>>>,
     thread: Option<JoinHandle<()>>,
-    bell: Arc<Bell>,
+    wake_signal: Arc<WakeSignal>,
 }
 
 impl Writer {
@@ -93,7 +93,7 @@ impl Writer {
         Ok(Self {
             jobs: Some(jobs),
             thread: Some(thread),
-            bell: Bell::new(move || sleeper.unpark()),
+            wake_signal: WakeSignal::new(move || sleeper.unpark()),
         })
     }
 
@@ -104,12 +104,12 @@ impl Writer {
         added_bytes: Option<u64>,
         work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.write_when(Haste::Now, added_bytes, work).await
+        self.write_when(Urgency::Now, added_bytes, work).await
     }
 
     pub async fn write_when<T: Send + 'static>(
         &self,
-        haste: Haste,
+        urgency: Urgency,
         added_bytes: Option<u64>,
         work: impl FnMut(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -117,9 +117,9 @@ impl Writer {
         let (caller, answer) = oneshot::channel();
         let call = Box::new(Call { work, added_bytes, outcome: Err(Error::fenced()), caller });
         self.jobs.as_ref().ok_or_else(stopped)?.send(call).await.map_err(|_| stopped())?;
-        match haste {
-            Haste::Now => self.bell.ring(),
-            Haste::WithOthers => self.bell.ring_soon(),
+        match urgency {
+            Urgency::Now => self.wake_signal.wake_now(),
+            Urgency::WithOthers => self.wake_signal.wake_soon(),
         }
         answer.await.map_err(|_| stopped().with_unknown_effect())?
     }
@@ -129,12 +129,13 @@ impl Drop for Writer {
     /// The file is closed before the folder's lock is given up.
     fn drop(&mut self) {
         self.jobs = None;
-        self.bell.ring();
+        self.wake_signal.wake_now();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-/// Sleeps while no job is waiting, until the bell rings. False once the writer has been dropped.
+/// Sleeps while no job is waiting, until the wake signal comes. False once the writer has been
+/// dropped.
 fn top_up(waiting: &mut VecDeque<Box<dyn Job>>, queued: &mut mpsc::Receiver<Box<dyn Job>>) -> bool {
     while waiting.len() < JOBS_PER_COMMIT {
         match queued.try_recv() {

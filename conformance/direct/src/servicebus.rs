@@ -4,7 +4,7 @@ use crate::{BODY_BYTES, WORKERS, measure};
 use anyhow::Result;
 use futures::future::try_join_all;
 use qferry_servicebus::Settings;
-use qferry_servicebus::client::{Description, Letter, Outcome, Receiver};
+use qferry_servicebus::client::{Description, BrokerMessage, Outcome, Receiver};
 use std::cell::Cell;
 use std::time::Duration;
 use uuid::Uuid;
@@ -35,11 +35,11 @@ pub async fn rate(
     let cycle = async |worker: usize| {
         let (sender, receiver) = &links[worker];
         let group = turn.replace(turn.get() + 1) % GROUPS;
-        let letter = |_| Letter {
+        let letter = |_| BrokerMessage {
             id: Uuid::new_v4().to_string(),
             session: sessions.then(|| group.to_string()),
             body: vec![b'x'; BODY_BYTES].into(),
-            ..Letter::default()
+            ..BrokerMessage::default()
         };
         sender.send(&(0..batch).map(letter).collect::<Vec<_>>()).await?;
         let session = if sessions { namespace.next_session(queue, WAIT).await? } else { None };

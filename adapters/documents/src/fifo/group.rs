@@ -1,4 +1,4 @@
-//! A group's place in the line of ready groups, and its end when it runs empty.
+//! When a group is next ready, and its removal when it runs empty.
 
 use crate::place::Place;
 use crate::records::{Head, Held, Stored, Tail};
@@ -87,7 +87,7 @@ async fn look_and_save(
     Ok(finished.into_iter().chain([head.deletion()]).collect())
 }
 
-/// Removes a group's expired messages, corrects its place in line, and counts what it removed.
+/// Removes a group's expired messages, corrects when it is ready, and counts what it removed.
 pub async fn tidy(place: &Place<'_>, lane: &str) -> Result<usize> {
     let Some(mut head) = place.documents.get::<Head>(&head_key(place, lane)).await? else {
         return Ok(0);

@@ -2,6 +2,7 @@
 //! receipts do. The two meet only when the group starts or runs empty.
 
 mod claim;
+mod delivery;
 pub mod group;
 mod replay;
 mod send;

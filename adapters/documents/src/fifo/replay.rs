@@ -1,10 +1,10 @@
 //! `ReceiveRequestAttemptId`: a repeated receive gets the same messages and receipts.
 //! An attempt is committed with its groups' heads, so it needs them in one partition.
 
-use super::claim::hand_over;
+use super::delivery::deliver;
 use super::group::head_key;
 use crate::batches::{contended, side_by_side};
-use crate::claims::{Table, Taker};
+use crate::claim_state::{ClaimState, Recipient};
 use crate::place::escaped;
 use crate::records::{Attempt, AttemptClaim, Head, Layout, Stored};
 use crate::{Commit, Document, Key, Write};
@@ -12,45 +12,53 @@ use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Result, Verdict};
 use std::collections::{BTreeSet, HashSet};
 
-fn attempt_key(table: &Table<'_>, at: usize) -> Option<Key> {
-    let id = table.claim.receives[at].attempt_id.as_deref()?;
-    let key = Key::new(table.place.partition(""), format!("a-{}", escaped(id)));
-    (table.place.layout() == Layout::OnePartition).then_some(key)
+fn attempt_key(state: &ClaimState<'_>, at: usize) -> Option<Key> {
+    let id = state.claim.receives[at].attempt_id.as_deref()?;
+    let key = Key::new(state.place.partition(""), format!("a-{}", escaped(id)));
+    (state.place.layout() == Layout::OnePartition).then_some(key)
 }
 
 /// The write that remembers what a receive was given, if it has an attempt id.
-pub fn record(table: &Table<'_>, taker: Taker, messages: &[Document<Stored>]) -> Option<Write> {
-    let Taker::Receive(at) = taker else { return None };
-    let key = attempt_key(table, at)?;
+pub fn record(
+    state: &ClaimState<'_>,
+    recipient: Recipient,
+    messages: &[Document<Stored>],
+) -> Option<Write> {
+    let Recipient::Receive(at) = recipient else { return None };
+    let key = attempt_key(state, at)?;
     let claim = |message: &Document<Stored>| AttemptClaim {
         lane: message.data.lane.clone().unwrap_or_default(),
         id: message.key.id.clone(),
         lease: message.data.lease,
     };
     let claims = messages.iter().map(claim).collect();
-    let attempt = Attempt { claims, expires: table.place.now() + DEDUP_WINDOW };
-    Some(Write::Overwrite(table.place.listed(&Document::new(key, attempt))))
+    let attempt = Attempt { claims, expires: state.place.now() + DEDUP_WINDOW };
+    Some(Write::Overwrite(state.place.listed(&Document::new(key, attempt))))
 }
 
 /// Serves each receive whose earlier attempt's messages are all unchanged.
-pub async fn replay(table: &mut Table<'_>) -> Result<()> {
-    let keys = (0..table.claim.receives.len()).filter_map(|at| Some((at, attempt_key(table, at)?)));
+pub async fn replay(state: &mut ClaimState<'_>) -> Result<()> {
+    let keys = (0..state.claim.receives.len()).filter_map(|at| Some((at, attempt_key(state, at)?)));
     let keys: Vec<(usize, Key)> = keys.collect();
     // Two receives with one id would race for the same heads, so the first does it for both.
     let mut seen = HashSet::new();
     let firsts: Vec<_> = keys.iter().filter(|(_, key)| seen.insert(key)).collect();
-    let hands = side_by_side(firsts.iter().map(|(at, key)| repeat(table, *at, key))).await;
-    for ((_, key), hand) in firsts.into_iter().zip(hands) {
-        let hand = hand?.unwrap_or_default();
+    let assignments = side_by_side(firsts.iter().map(|(at, key)| repeat(state, *at, key))).await;
+    for ((_, key), assignment) in firsts.into_iter().zip(assignments) {
+        let assignment = assignment?.unwrap_or_default();
         for (at, _) in keys.iter().filter(|(_, other)| other == key) {
-            hand_over(table, Taker::Receive(*at), hand.clone());
+            deliver(state, Recipient::Receive(*at), assignment.clone());
         }
     }
     Ok(())
 }
 
-async fn repeat(table: &Table<'_>, at: usize, key: &Key) -> Result<Option<Vec<Document<Stored>>>> {
-    let place = table.place;
+async fn repeat(
+    state: &ClaimState<'_>,
+    at: usize,
+    key: &Key,
+) -> Result<Option<Vec<Document<Stored>>>> {
+    let place = state.place;
     let attempt = place.documents.get::<Attempt>(key).await?;
     let Some(attempt) = attempt.filter(|it| it.data.expires > place.now()) else { return Ok(None) };
     let claims = attempt.data.claims;
@@ -68,7 +76,7 @@ async fn repeat(table: &Table<'_>, at: usize, key: &Key) -> Result<Option<Vec<Do
     let mut messages = place.with_envelopes(&messages).await?;
 
     let (now, cutoff) = (place.now(), place.cutoff());
-    let timeout = table.claim.receives[at].visibility_seconds;
+    let timeout = state.claim.receives[at].visibility_seconds;
     for (claim, message) in claims.iter().zip(&mut messages) {
         let mut leases = heads.iter_mut().flat_map(|head| &mut head.data.held);
         let same = leases.find(|it| it.id == claim.id && it.lease == claim.lease);
@@ -80,7 +88,7 @@ async fn repeat(table: &Table<'_>, at: usize, key: &Key) -> Result<Option<Vec<Do
     }
     heads.iter_mut().for_each(|head| head.data.requeue(now));
     let writes = heads.iter().map(|head| place.put(head));
-    let writes = writes.chain(record(table, Taker::Receive(at), &messages)).collect();
+    let writes = writes.chain(record(state, Recipient::Receive(at), &messages)).collect();
     match place.documents.commit(writes).await? {
         Commit::Applied => Ok(Some(messages)),
         Commit::Lost => Err(contended()),

@@ -9,14 +9,14 @@ use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Accepted, Ingested, Micros, Outgoing, Result, Sequence, seconds};
 use std::collections::HashMap;
 
-struct Newcomer {
+struct NewMessage {
     arrival: Ingested,
     lane: String,
     /// The document that would make it a duplicate.
     marker: Key,
 }
 
-impl Newcomer {
+impl NewMessage {
     fn new(place: &Place<'_>, arrival: Ingested, marker: String) -> Self {
         let lane = escaped(arrival.message.group.as_deref().unwrap_or_default());
         // A marker is unique in its partition, which is what gives each layout its scope.
@@ -26,38 +26,39 @@ impl Newcomer {
 
 pub async fn send(place: &Place<'_>, messages: &[Outgoing]) -> Vec<Result<Accepted>> {
     let now = place.now();
-    let newcomer = |message: &Outgoing| {
+    let new_message = |message: &Outgoing| {
         let dedup_id = message.dedup_id.clone().unwrap_or_else(|| message.id.to_string());
-        Newcomer::new(place, message.sent_at(now), format!("d-{}", escaped(&dedup_id)))
+        NewMessage::new(place, message.sent_at(now), format!("d-{}", escaped(&dedup_id)))
     };
-    store(place, messages.iter().map(newcomer).collect(), DEDUP_WINDOW).await
+    store(place, messages.iter().map(new_message).collect(), DEDUP_WINDOW).await
 }
 
 pub async fn ingest(place: &Place<'_>, messages: &[Ingested]) -> Vec<Result<Accepted>> {
-    // A message that comes by again with more receives has been round a cycle of queues.
-    let newcomer = |arrival: &Ingested| {
+    // The marker includes the receive count, so that a message which returns through a cycle of
+    // dead-letter queues is not taken for a duplicate.
+    let new_message = |arrival: &Ingested| {
         let marker = format!("i-{}-{}", arrival.message.id.simple(), arrival.message.receives);
-        Newcomer::new(place, arrival.clone(), marker)
+        NewMessage::new(place, arrival.clone(), marker)
     };
     // A repeat can come as late as the end of an outage, so five minutes would not do.
     let keep_for = seconds(place.control.data.retention_seconds);
-    store(place, messages.iter().map(newcomer).collect(), keep_for).await
+    store(place, messages.iter().map(new_message).collect(), keep_for).await
 }
 
-async fn store(place: &Place<'_>, all: Vec<Newcomer>, memory: Micros) -> Vec<Result<Accepted>> {
+async fn store(place: &Place<'_>, all: Vec<NewMessage>, memory: Micros) -> Vec<Result<Accepted>> {
     let mut seen = std::collections::HashSet::new();
-    let firsts = all.iter().filter(|newcomer| seen.insert(&newcomer.marker));
-    let groups = bundles(firsts, |newcomer| newcomer.lane.clone()).into_iter();
+    let firsts = all.iter().filter(|new_message| seen.insert(&new_message.marker));
+    let groups = bundles(firsts, |new_message| new_message.lane.clone()).into_iter();
     let outcomes = side_by_side(groups.map(|group| store_group(place, group, memory))).await;
     let answers: HashMap<&Key, Result<Accepted>> = outcomes.into_iter().flatten().collect();
-    let answer = |new: &Newcomer| answers.get(&new.marker).cloned();
-    all.iter().map(|newcomer| answer(newcomer).unwrap_or_else(|| Err(contended()))).collect()
+    let answer = |new: &NewMessage| answers.get(&new.marker).cloned();
+    all.iter().map(|new_message| answer(new_message).unwrap_or_else(|| Err(contended()))).collect()
 }
 
 /// After a commit fails, the rest of the group fails with it, so that none overtakes another.
 async fn store_group<'a>(
     place: &Place<'_>,
-    group: Vec<&'a Newcomer>,
+    group: Vec<&'a NewMessage>,
     memory: Micros,
 ) -> Vec<(&'a Key, Result<Accepted>)> {
     let (mut answers, mut outcome) = (Vec::new(), Ok(Vec::new()));
@@ -65,9 +66,9 @@ async fn store_group<'a>(
         if outcome.is_ok() {
             outcome = append(place, &part, memory).await;
         }
-        for (at, newcomer) in part.into_iter().enumerate() {
+        for (at, new_message) in part.into_iter().enumerate() {
             answers.push((
-                &newcomer.marker,
+                &new_message.marker,
                 outcome.as_ref().map(|all| all[at]).map_err(Clone::clone),
             ));
         }
@@ -75,10 +76,11 @@ async fn store_group<'a>(
     answers
 }
 
-async fn append(place: &Place<'_>, part: &[&Newcomer], memory: Micros) -> Result<Vec<Accepted>> {
+async fn append(place: &Place<'_>, part: &[&NewMessage], memory: Micros) -> Result<Vec<Accepted>> {
     let Some(first) = part.first() else { return Ok(Vec::new()) };
     let key = tail_key(place, &first.lane);
-    let mut ids: Vec<&str> = part.iter().map(|newcomer| newcomer.marker.id.as_str()).collect();
+    let mut ids: Vec<&str> =
+        part.iter().map(|new_message| new_message.marker.id.as_str()).collect();
     ids.push(&key.id);
     for _ in 0..ROUNDS {
         let found = place.documents.read(&key.partition, &ids).await?;
@@ -103,14 +105,14 @@ async fn append(place: &Place<'_>, part: &[&Newcomer], memory: Micros) -> Result
 
 fn plan(
     place: &Place<'_>,
-    part: &[&Newcomer],
+    part: &[&NewMessage],
     mut tail: Document<Tail>,
     markers: &HashMap<String, Document>,
     memory: Micros,
 ) -> Result<(Vec<Accepted>, Vec<Write>)> {
     let (now, epoch) = (place.now(), Sequence::from(place.control.data.epoch));
     let (mut answers, mut writes, mut earliest) = (Vec::new(), Vec::new(), None);
-    for Newcomer { arrival, lane, marker } in part {
+    for NewMessage { arrival, lane, marker } in part {
         let old = markers.get(&marker.id).map(Document::decode::<Marker>).transpose()?;
         if let Some(old) = old.as_ref().map(|old| &old.data).filter(|old| old.expires > now) {
             answers.push(Accepted { id: old.message, sequence: Some(old.number.0) });

@@ -60,7 +60,7 @@ impl Span {
             for term in part.split_inclusive(char::is_alphabetic) {
                 let count: f64 = term.strip_suffix(|unit| units.contains(unit))?.parse().ok()?;
                 let unit = [('D', 86_400.0), ('H', 3600.0), ('M', 60.0), ('S', 1.0)];
-                seconds += count * unit.iter().find(|(letter, _)| term.ends_with(*letter))?.1;
+                seconds += count * unit.iter().find(|(native, _)| term.ends_with(*native))?.1;
             }
         }
         Some(Self(seconds as u64))

@@ -1,7 +1,7 @@
 //! Requests to a queue's node (`service-bus-amqp-request-response`).
 
-use super::amqp::read_letter;
-use super::{Answer, Cause, Fault, Letter, Node, Outcome, Receiver};
+use super::amqp::read_message;
+use super::{Answer, BrokerMessage, Cause, Fault, Node, Outcome, Receiver};
 use fe2o3_amqp::types::primitives::{Array, Value};
 use uuid::Uuid;
 
@@ -45,12 +45,12 @@ impl Node {
     }
 
     /// The oldest message, which it leaves as it is.
-    pub async fn peek_first(&self) -> Answer<Option<Letter>> {
+    pub async fn peek_first(&self) -> Answer<Option<BrokerMessage>> {
         let from_start =
             [("from-sequence-number", Value::Long(1)), ("message-count", Value::Int(1))];
         let reply = self.request("com.microsoft:peek-message", &[], map(from_start)).await?;
         match field(&reply, "messages").and_then(first).and_then(|one| field(one, "message")) {
-            Some(Value::Binary(encoded)) => Ok(Some(read_letter(encoded))),
+            Some(Value::Binary(encoded)) => Ok(Some(read_message(encoded))),
             _ => Ok(None),
         }
     }

@@ -12,7 +12,7 @@ mod management;
 mod namespace;
 mod reopening;
 
-pub use amqp::{Arrival, Letter, Node, Outcome, Receiver, Sender};
+pub use amqp::{Arrival, BrokerMessage, Node, Outcome, Receiver, Sender};
 pub use credential::Credential;
 pub use description::{Description, Span};
 pub use endpoint::Endpoint;

@@ -14,8 +14,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
-const HTTP_PATIENCE: Duration = Duration::from_secs(8);
-const SIGN_IN_PATIENCE: Duration = Duration::from_secs(8);
+const HTTP_TIMEOUT: Duration = Duration::from_secs(8);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(8);
 const REFRESH_PERIOD: Duration = Duration::from_millis(500);
 const REFRESHES_AT_ONCE: usize = 16;
 
@@ -24,11 +24,11 @@ pub struct Namespace {
     pub(super) credential: Credential,
     pub(super) meter: Arc<Meter>,
     pub(super) http: reqwest::Client,
-    line: Reopening<Line>,
+    line: Reopening<AuthorizedConnection>,
 }
 
 /// Tokens belong to a connection, and end with it.
-struct Line {
+struct AuthorizedConnection {
     connection: Connection,
     tokens: Arc<Tokens>,
 }
@@ -46,7 +46,7 @@ struct Grant {
     users: Arc<()>,
 }
 
-impl Link for Line {
+impl Link for AuthorizedConnection {
     fn is_open(&self) -> bool {
         self.tokens.cbs.is_open()
     }
@@ -57,7 +57,7 @@ impl Namespace {
     pub fn new(endpoint: Endpoint, credential: Credential, meter: Arc<Meter>) -> Answer<Self> {
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let http = if endpoint.tls { http } else { http.no_proxy().tls_certs_only([]) };
-        let http = http.timeout(HTTP_PATIENCE).build();
+        let http = http.timeout(HTTP_TIMEOUT).build();
         let http = http.map_err(|error| Fault::new(Cause::Other, with_causes(&error)))?;
         Ok(Self { endpoint, credential, meter, http, line: Reopening::default() })
     }
@@ -101,13 +101,13 @@ impl Namespace {
         line.connection.begin(user)
     }
 
-    async fn connect(&self) -> Answer<Line> {
+    async fn connect(&self) -> Answer<AuthorizedConnection> {
         let connection = Connection::open(&self.endpoint, Arc::clone(&self.meter)).await?;
         let cbs = Node::attach(connection.begin(Arc::default())?, "$cbs").await?;
         let (credential, grants) = (self.credential.clone(), Mutex::default());
         let tokens = Arc::new(Tokens { cbs, credential, grants });
         tokio::spawn(keep_fresh(Arc::downgrade(&tokens)));
-        Ok(Line { connection, tokens })
+        Ok(AuthorizedConnection { connection, tokens })
     }
 }
 
@@ -121,7 +121,7 @@ impl Tokens {
     }
 
     async fn put(&self, audience: &str) -> Answer<Arc<()>> {
-        let token = timeout(SIGN_IN_PATIENCE, self.credential.token(audience)).await;
+        let token = timeout(SIGN_IN_TIMEOUT, self.credential.token(audience)).await;
         let token = token.map_err(|_| Fault::unavailable("no token from Entra ID in time"))??;
         let about = [("type", token.kind), ("name", audience)];
         self.cbs.request("put-token", &about, Value::String(token.text)).await?;

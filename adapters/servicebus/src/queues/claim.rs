@@ -24,12 +24,12 @@ const MAX_HELD: usize = 120_000;
 const LARGEST_RECEIVE: usize = 10;
 
 /// How much the next claim asks for, going by the last one.
-pub struct Appetite {
+pub struct FetchSize {
     sessions: usize,
     message_bytes: usize,
 }
 
-impl Default for Appetite {
+impl Default for FetchSize {
     fn default() -> Self {
         Self { sessions: 1, message_bytes: 256 << 10 }
     }
@@ -42,7 +42,7 @@ struct Round<'a> {
     sorted: Sorted,
     /// Fetched, and not to be delivered yet.
     surplus: Vec<Receipt>,
-    /// The broker was given the claim's whole patience.
+    /// The broker was given the whole of the claim's `max_wait`.
     waited: bool,
 }
 
@@ -55,17 +55,17 @@ struct Batch {
 
 impl OpenQueue {
     pub async fn claim(self: &Arc<Self>, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        let mut appetite = self.appetite.lock().await;
+        let mut fetch_size = self.fetch_size.lock().await;
         let (sorted, surplus) = Default::default();
         let mut round = Round { open: self, queue, claim, sorted, surplus, waited: false };
-        let mut hands = match queue.fifo {
+        let mut assignments = match queue.fifo {
             _ if self.holds.lock().len() >= MAX_HELD => Vec::new(),
-            Some(_) => round.of_sessions(&mut appetite).await?,
-            None => round.of_queue(&mut appetite).await?,
+            Some(_) => round.of_sessions(&mut fetch_size).await?,
+            None => round.of_queue(&mut fetch_size).await?,
         };
-        hands.resize(claim.receives.len(), Vec::new());
-        self.hide_as_asked(&hands, claim);
-        self.start_keeper();
+        assignments.resize(claim.receives.len(), Vec::new());
+        self.hide_as_asked(&assignments, claim);
+        self.start_lock_timer();
 
         // If one of these fails, its message comes back when the queue's timeout ends.
         let Round { sorted, surplus, waited, .. } = round;
@@ -75,17 +75,17 @@ impl OpenQueue {
         let outcomes: Vec<_> = unreadable.chain(surplus).collect();
         join_all(outcomes).await;
 
-        let mut claimed = sorted.into_claimed(hands, claim);
+        let mut claimed = sorted.into_claimed(assignments, claim);
         if waited {
             claimed.next_due = Some(Duration::ZERO);
         }
         Ok(claimed)
     }
 
-    fn hide_as_asked(&self, hands: &[Vec<Delivery>], claim: &Claim) {
+    fn hide_as_asked(&self, assignments: &[Vec<Delivery>], claim: &Claim) {
         let (now, mut holds) = (Instant::now(), self.holds.lock());
-        for (hand, receive) in hands.iter().zip(&claim.receives) {
-            for delivery in hand {
+        for (assignment, receive) in assignments.iter().zip(&claim.receives) {
+            for delivery in assignment {
                 if let Some(hold) = holds.get(key_of(&delivery.receipt)) {
                     hold.hidden_until =
                         now + Duration::from_secs(receive.visibility_seconds.into());
@@ -96,15 +96,15 @@ impl OpenQueue {
 }
 
 impl Round<'_> {
-    async fn of_queue(&mut self, appetite: &mut Appetite) -> Answer<Vec<Vec<Delivery>>> {
+    async fn of_queue(&mut self, fetch_size: &mut FetchSize) -> Answer<Vec<Vec<Delivery>>> {
         let OpenQueue { receiver, shared, name, .. } = self.open;
         let link = receiver.get(shared.namespace.receiver(name)).await?;
-        let affordable = Claim::BYTE_BUDGET as usize / appetite.message_bytes.max(1);
+        let affordable = Claim::BYTE_BUDGET as usize / fetch_size.message_bytes.max(1);
         let most = self.claim.wanted().min(affordable.max(LARGEST_RECEIVE));
         let arrivals = link.fetch(most as u32, self.claim.max_wait.max(SHORTEST_WAIT)).await?;
         self.waited = !self.claim.max_wait.is_zero();
-        let largest = arrivals.iter().map(|arrival| arrival.letter.body.len()).max();
-        appetite.message_bytes = largest.unwrap_or(appetite.message_bytes);
+        let largest = arrivals.iter().map(|arrival| arrival.native.body.len()).max();
+        fetch_size.message_bytes = largest.unwrap_or(fetch_size.message_bytes);
         self.look_for_purge().await;
         for arrival in arrivals {
             let (on, until) = (Locked::Message(arrival.lock_token), arrival.locked_until);
@@ -115,12 +115,13 @@ impl Round<'_> {
         Ok(assign_fairly(vec![std::mem::take(&mut self.sorted.ready)], &self.claim.receives))
     }
 
-    async fn of_sessions(&mut self, appetite: &mut Appetite) -> Answer<Vec<Vec<Delivery>>> {
+    async fn of_sessions(&mut self, fetch_size: &mut FetchSize) -> Answer<Vec<Vec<Delivery>>> {
         let receives = &self.claim.receives;
         let resumed = self.open.holds.lock().resume_groups(receives.len());
         let free = self.open.shared.session_slots.saturating_sub(self.open.held().1);
-        let fresh = (receives.len() - resumed.len()).min(free).min(appetite.sessions);
-        // All are waited for, so only a lone request may wait long.
+        let fresh = (receives.len() - resumed.len()).min(free).min(fetch_size.sessions);
+        // The claim waits for all its requests, so a request may wait long only if it is the only
+        // one.
         self.waited = fresh == 1 && resumed.is_empty() && !self.claim.max_wait.is_zero();
         let wait = if self.waited { self.claim.max_wait } else { Duration::ZERO };
         let sources = resumed.into_iter().map(Some).chain(std::iter::repeat_n(None, fresh));
@@ -130,15 +131,15 @@ impl Round<'_> {
         }
         let batches = join_all(fetches).await;
         let found = batches.iter().filter(|batch| matches!(batch, Ok(Some(_)))).count();
-        let more = if found == batches.len() { appetite.sessions.max(2 * found) } else { found };
-        appetite.sessions = more.max(1);
+        let more = if found == batches.len() { fetch_size.sessions.max(2 * found) } else { found };
+        fetch_size.sessions = more.max(1);
         if let Some(Err(fault)) = batches.iter().find(|it| it.is_err()).filter(|_| found == 0) {
             return Err(fault.clone());
         }
         self.look_for_purge().await;
-        let hand =
+        let assignment =
             |batch: Answer<Option<Batch>>| batch.ok().flatten().map(|it| self.sort_batch(it));
-        Ok(batches.into_iter().map(hand).map(Option::unwrap_or_default).collect())
+        Ok(batches.into_iter().map(assignment).map(Option::unwrap_or_default).collect())
     }
 
     async fn fetch_batch(
@@ -197,8 +198,8 @@ impl Round<'_> {
         std::mem::take(&mut self.sorted.ready)
     }
 
-    /// A purge may have ended while the broker was waited for. If the ledger does not say, what
-    /// was read before the claim stands.
+    /// A purge may have ended while the broker was waited for. If the key-value store does not
+    /// answer, the generation from before the claim is used.
     async fn look_for_purge(&self) {
         let _ = tokio::time::timeout(SESSION_WAIT, self.open.generation.current()).await;
     }
@@ -206,10 +207,10 @@ impl Round<'_> {
     fn hold(&self, lock: Arc<Lock>, arrival: Arrival) -> (Receipt, Fate) {
         let hide_for = Duration::from_secs(self.queue.visibility_seconds.into()).max(MIN_LOCK);
         let receipt = self.open.holds.lock().add(lock, &arrival, hide_for);
-        if is_purged(arrival.letter.generation, self.open.generation.last_seen()) {
+        if is_purged(arrival.native.generation, self.open.generation.last_seen()) {
             return (receipt.clone(), Fate::Expired(receipt));
         }
-        let (packed, deliveries) = (arrival.letter.body, Some(arrival.deliveries));
+        let (packed, deliveries) = (arrival.native.body, Some(arrival.deliveries));
         let fetched = Fetched { packed, deliveries, receipt: receipt.clone() };
         (receipt, fate_of(fetched, self.queue, self.claim, self.open.shared.host.clock.now()))
     }

@@ -1,7 +1,9 @@
-//! Purging. The broker has no purge that reaches locked or scheduled messages, or dedup memory.
+//! Purging. The broker has no purge that reaches locked or scheduled messages, or deduplication
+//! records.
 //!
 //! So each message carries its queue's generation, which is also part of its dedup id. A purge
-//! starts a new one in the ledger, and messages of an older one are deleted where they are met.
+//! starts a new one in the key-value store, and messages of an older one are deleted where they are
+//! met.
 
 use qferry_contract::timing::Renewal;
 use qferry_contract::{Error, ErrorKind, Host, Result};
@@ -65,11 +67,11 @@ impl Generation {
     }
 
     async fn read(&self) -> Result<Option<String>> {
-        let note =
+        let record =
             self.host.key_values.read(std::slice::from_ref(&self.key)).await?.pop().flatten();
-        let number = note.as_ref().and_then(|text| text.parse().ok());
+        let number = record.as_ref().and_then(|text| text.parse().ok());
         self.last_seen.fetch_max(number.unwrap_or_default(), Ordering::SeqCst);
-        Ok(note)
+        Ok(record)
     }
 }
 

@@ -77,7 +77,7 @@ impl Holds {
             delivery_id: arrival.delivery_id,
             token: arrival.lock_token,
             sequence: arrival.sequence,
-            generation: arrival.letter.generation,
+            generation: arrival.native.generation,
             received_at: now,
             hidden_until: now + hide_for,
             leaving: false,

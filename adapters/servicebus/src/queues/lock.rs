@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 /// A lock has to outlast a visibility timeout by this much, to be let go by us and not run out.
 const MARGIN: Duration = Duration::from_secs(1);
-/// A renewal is late, since a gateway that dies leaves its messages locked for the whole of it.
+/// A lock is renewed only this long before its end, since a gateway that dies leaves its messages
+/// locked for the rest of the lock.
 const RENEWAL_LEAD: Duration = Duration::from_secs(30);
 
 pub struct Lock {
@@ -27,7 +28,8 @@ struct Times {
 }
 
 impl Times {
-    /// The broker's clock may differ from ours, so its word counts only within what is possible.
+    /// The broker's clock may differ from ours, so the end that it reports is clamped to what is
+    /// possible.
     fn of(broker_until: Option<i64>, length: Duration) -> Self {
         let left = broker_until.map_or(0, |until| until.saturating_sub(unix_millis()).max(0));
         let left = Duration::from_millis(left.unsigned_abs()).min(length).max(MIN_LOCK);

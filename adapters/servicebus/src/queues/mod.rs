@@ -3,8 +3,8 @@
 mod claim;
 mod generation;
 mod holds;
-mod keeper;
 mod lock;
+mod lock_timer;
 mod send;
 mod settle;
 mod sweep;
@@ -34,7 +34,7 @@ pub struct OpenQueue {
     node: Reopening<Node>,
     holds: Mutex<Holds>,
     /// Locked for the length of a claim.
-    appetite: tokio::sync::Mutex<claim::Appetite>,
+    fetch_size: tokio::sync::Mutex<claim::FetchSize>,
     /// Set while purged messages may be left at the broker.
     pub unswept: Mutex<Option<Queue>>,
 }
@@ -49,7 +49,7 @@ impl OpenQueue {
             receiver: Reopening::default(),
             node: Reopening::default(),
             holds: Mutex::default(),
-            appetite: Default::default(),
+            fetch_size: Default::default(),
             unswept: Mutex::default(),
         }
     }

@@ -4,7 +4,9 @@ use crate::rig::{Rig, eventually, fake, host, outgoing};
 use azure_core::credentials::{AccessToken, TokenCredential, TokenRequestOptions};
 use azure_core::time::OffsetDateTime;
 use qferry_contract::{ErrorKind, Queue, Settings};
-use qferry_servicebus::client::{Credential, Description, Endpoint, Letter, Namespace, Span};
+use qferry_servicebus::client::{
+    BrokerMessage, Credential, Description, Endpoint, Namespace, Span,
+};
 use qferry_servicebus::{Settings as BusSettings, Tier};
 use serde_json::json;
 use std::sync::Arc;
@@ -128,7 +130,7 @@ async fn a_link_outlives_its_first_entra_token_only_if_the_next_is_good() {
         let (sender, began) = (client.sender("q").await.unwrap(), Instant::now());
         tokens.0.store(1, SeqCst);
         fake.admit_bearer(if next_is_good { "1" } else { "another" }, 100 * LIFE);
-        eventually(async || match sender.send(&[Letter::default()]).await {
+        eventually(async || match sender.send(&[BrokerMessage::default()]).await {
             Ok(()) => (next_is_good && began.elapsed() > 2 * LIFE).then_some(true),
             Err(_) => Some(false),
         })

@@ -2,7 +2,7 @@
 
 use crate::rig::{Rig, SESSIONS, bodies, eventually};
 use qferry_contract::{Change, Settings, Verdict};
-use qferry_servicebus::client::Letter;
+use qferry_servicebus::client::BrokerMessage;
 use std::time::{Duration, Instant};
 
 #[tokio::test]
@@ -75,7 +75,12 @@ async fn nothing_is_fetched_ahead() {
 async fn a_foreign_message_goes_to_the_dead_letter_subqueue_and_blocks_nothing() {
     for rig in Rig::both().await {
         let (client, session) = (rig.client(), Some("a".into()));
-        let foreign = Letter { id: "1".into(), session, body: "{}".into(), ..Letter::default() };
+        let foreign = BrokerMessage {
+            id: "1".into(),
+            session,
+            body: "{}".into(),
+            ..BrokerMessage::default()
+        };
         client.sender(&rig.queue.resource).await.unwrap().send(&[foreign]).await.unwrap();
         rig.send(&["a1"]).await;
         assert_eq!(bodies(&rig.take(10).await), ["a1"]);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const MAX_WAIT: Duration = Duration::from_secs(30);
 pub const SESSIONS: Fifo =
     Fifo { dedup_scope: DedupScope::Queue, group_batches: true, mixed_groups: false };
 
@@ -69,7 +69,7 @@ pub async fn eventually<T>(mut check: impl AsyncFnMut() -> Option<T>) -> T {
             }
         }
     };
-    timeout(PATIENCE, found).await.expect("it did not happen in time")
+    timeout(MAX_WAIT, found).await.expect("it did not happen in time")
 }
 
 impl Rig {

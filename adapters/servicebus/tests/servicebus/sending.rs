@@ -59,7 +59,7 @@ async fn signals_are_taken_once() {
     }
     let sent = ["one".into(), "two".into()];
     let (taken, sending) =
-        tokio::join!(signals.take(10, crate::rig::PATIENCE), signals.send(&sent));
+        tokio::join!(signals.take(10, crate::rig::MAX_WAIT), signals.send(&sent));
     assert_eq!((taken.unwrap(), sending.unwrap()), (sent.to_vec(), ()));
     assert_eq!(fake.census("hints"), Some(Default::default()));
 }

@@ -32,7 +32,7 @@ async fn nothing_passes_a_message_that_waits_to_be_dead_lettered() {
     rig.send(&["a1", "a2"]).await;
     rig.change(&rig.take(1).await[0], Change::HideFor(0)).await.unwrap();
     let redrive = Redrive { max_receives: 1, source_arn: String::new(), local_target: None };
-    let max_wait = crate::rig::PATIENCE;
+    let max_wait = crate::rig::MAX_WAIT;
     let claim = Claim { redrive: Some(Arc::new(redrive)), max_wait, ..claim(10, 60) };
     let claimed = rig.backend.claim(&rig.queue, &claim).await.unwrap();
     assert_eq!(

@@ -1,6 +1,6 @@
-//! Waiting on a session: for an attach, for credit, and for the broker's word on a delivery.
+//! Waiting on a session: for an attach, for credit, and for the broker's answer to a delivery.
 
-use super::PATIENCE;
+use super::ANSWER_TIMEOUT;
 use super::session::{RECEIVER, SENDER, Session, State};
 use crate::client::{Answer, Fault};
 use bytes::Bytes;
@@ -97,7 +97,7 @@ impl Channel {
             true => state.sending.peer.clone().filter(|peer| peer.target.is_some()),
             false => state.receiving.peer.clone().filter(|peer| peer.source.is_some()),
         };
-        let peer = self.until(wait + PATIENCE, accepted).await;
+        let peer = self.until(wait + ANSWER_TIMEOUT, accepted).await;
         let peer = peer.map_err(|mut fault| {
             fault.may_have_happened = false;
             fault
@@ -113,7 +113,7 @@ impl Channel {
             state.sending.awaited.insert(id, waiter);
             Some(pending)
         };
-        let pending = self.until(PATIENCE, send).await?;
+        let pending = self.until(ANSWER_TIMEOUT, send).await?;
         let answer = match pending {
             Some(pending) => self.answer(pending).await,
             None => Err(Fault::silence()),
@@ -129,7 +129,7 @@ impl Channel {
     }
 
     pub(super) async fn answer(&self, pending: Pending) -> Answer<Option<DeliveryState>> {
-        let answer = timeout(PATIENCE, pending).await.ok().and_then(Result::ok);
+        let answer = timeout(ANSWER_TIMEOUT, pending).await.ok().and_then(Result::ok);
         let why = || self.session.state.lock().ended.clone().unwrap_or_else(Fault::silence);
         answer.ok_or_else(|| why().with_unknown_effect())
     }

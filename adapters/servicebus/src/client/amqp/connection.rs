@@ -2,7 +2,7 @@
 
 use super::dial::{MAX_FRAME_BYTES, Wire, broken, dial};
 use super::session::Session;
-use super::{Channel, PATIENCE};
+use super::{ANSWER_TIMEOUT, Channel};
 use crate::client::{Answer, Endpoint, Fault};
 use fe2o3_amqp::frames::amqp::{Frame, FrameBody};
 use futures::stream::{SplitSink, SplitStream};
@@ -39,7 +39,7 @@ struct Sessions {
     ended: Option<Fault>,
 }
 
-/// Ends every session, however the pump stops.
+/// Ends every session, however the task that moves frames stops.
 struct Ending(Arc<Mutex<Sessions>>, Fault);
 
 impl Drop for Ending {
@@ -54,7 +54,7 @@ impl Connection {
     pub async fn open(endpoint: &Endpoint, meter: Arc<Meter>) -> Answer<Self> {
         meter.count("connect");
         let (wire, open) =
-            timeout(PATIENCE, dial(endpoint)).await.map_err(|_| Fault::silence())??;
+            timeout(ANSWER_TIMEOUT, dial(endpoint)).await.map_err(|_| Fault::silence())??;
         let (outbox, frames) = mpsc::unbounded_channel();
         let sessions = Arc::<Mutex<Sessions>>::default();
         let idle = open.idle_time_out.filter(|millis| *millis > 0).unwrap_or(u32::MAX);

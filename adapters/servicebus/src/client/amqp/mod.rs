@@ -4,19 +4,19 @@
 //! drain. Without the first a lost lock goes unseen, and without the second messages are fetched
 //! ahead.
 
+mod broker_message;
 mod channel;
 mod connection;
 mod dial;
-mod letter;
 mod node;
 mod receiver;
 mod sender;
 mod session;
 
+pub(super) use broker_message::read_message;
+pub use broker_message::{Arrival, BrokerMessage};
 pub(super) use channel::Channel;
 pub(super) use connection::Connection;
-pub(super) use letter::read_letter;
-pub use letter::{Arrival, Letter};
 pub use node::Node;
 pub(super) use receiver::Mode;
 pub use receiver::{Outcome, Receiver};
@@ -25,4 +25,4 @@ pub use sender::Sender;
 use std::time::Duration;
 
 /// How long the broker has for an answer. The gateway gives a whole call ten seconds.
-const PATIENCE: Duration = Duration::from_secs(6);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(6);

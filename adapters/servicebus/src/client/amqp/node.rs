@@ -1,9 +1,9 @@
 //! A pair of links that carries requests and their replies.
 
+use super::broker_message::{Sections, bare, decode, encode};
 use super::channel::link_to;
-use super::letter::{Sections, bare, decode, encode};
 use super::session::State;
-use super::{Channel, PATIENCE};
+use super::{ANSWER_TIMEOUT, Channel};
 use crate::client::{Answer, Fault, Link};
 use fe2o3_amqp::types::definitions::{Role, SenderSettleMode};
 use fe2o3_amqp::types::messaging::{AmqpValue, ApplicationProperties, Body, MessageId, Properties};
@@ -75,7 +75,7 @@ impl Node {
         self.channel.session.state.lock().grant(1, false);
         self.channel.transfer(encode(request)?.into(), 0).await?;
         let reply =
-            self.channel.until(PATIENCE, |state| self.sort_replies(state, &awaiting.1)).await;
+            self.channel.until(ANSWER_TIMEOUT, |state| self.sort_replies(state, &awaiting.1)).await;
         let reply = reply.and_then(|reply| reply.ok_or_else(Fault::silence));
         body_of(reply.map_err(Fault::with_unknown_effect)?)
     }

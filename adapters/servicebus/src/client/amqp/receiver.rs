@@ -2,7 +2,7 @@
 
 use super::channel::link_to;
 use super::session::State;
-use super::{Arrival, Channel, PATIENCE};
+use super::{ANSWER_TIMEOUT, Arrival, Channel};
 use crate::client::{Answer, Cause, Fault, Link};
 use fe2o3_amqp::frames::amqp::FrameBody;
 use fe2o3_amqp::types::definitions::{
@@ -57,8 +57,8 @@ impl Receiver {
             // We settle second, so the broker has to say what became of each outcome.
             _ => link.rcv_settle_mode = ReceiverSettleMode::Second,
         }
-        if let (Mode::NextSession(patience), Some(source)) = (mode, &mut link.source) {
-            wait = patience;
+        if let (Mode::NextSession(max_wait), Some(source)) = (mode, &mut link.source) {
+            wait = max_wait;
             source.filter = Some(entry(SESSION_FILTER, Value::Null));
             let millis = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
             link.properties = Some(entry("com.microsoft:timeout", Value::Uint(millis)));
@@ -68,7 +68,7 @@ impl Receiver {
         let session = session_of(&channel.attach(link, wait).await?);
         if wants_session && session.is_none() {
             // The reason follows, in a detach.
-            channel.until(PATIENCE, |_| None::<()>).await?;
+            channel.until(ANSWER_TIMEOUT, |_| None::<()>).await?;
             return Err(Fault::silence());
         }
         Ok(Self { channel, name, session, fetching: Mutex::new(()) })
@@ -111,7 +111,7 @@ impl Receiver {
             let count = state.inbox.len().min(most as usize);
             (state.receiving.credit() == 0).then(|| state.inbox.drain(..count).collect::<Vec<_>>())
         };
-        let Some(deliveries) = self.channel.until(PATIENCE, drained).await? else {
+        let Some(deliveries) = self.channel.until(ANSWER_TIMEOUT, drained).await? else {
             self.close();
             return Err(Fault::silence());
         };

@@ -1,8 +1,8 @@
 //! A link that sends to a queue.
 
+use super::broker_message::encode;
 use super::channel::link_to;
-use super::letter::encode;
-use super::{Channel, Letter};
+use super::{BrokerMessage, Channel};
 use crate::client::{Answer, Link};
 use fe2o3_amqp::types::definitions::Role;
 use fe2o3_amqp::types::messaging::Data;
@@ -28,14 +28,15 @@ impl Sender {
         self.max_message_bytes
     }
 
-    /// Stores all of the letters, in order, or none. They must be of one session, or of none.
-    pub async fn send(&self, letters: &[Letter]) -> Answer<()> {
-        let (message, format) = match letters {
+    /// Stores all of the messages, in order, or none. They must be of one session, or of none.
+    pub async fn send(&self, natives: &[BrokerMessage]) -> Answer<()> {
+        let (message, format) = match natives {
             [] => return Ok(()),
             [only] => (only.encode()?, 0),
             [first, ..] => {
-                let sections = letters.iter().map(|letter| Ok(Data(letter.encode()?.into())));
-                let cover = Letter { scheduled_for: None, generation: None, ..first.clone() };
+                let sections = natives.iter().map(|native| Ok(Data(native.encode()?.into())));
+                let cover =
+                    BrokerMessage { scheduled_for: None, generation: None, ..first.clone() };
                 (encode(cover.around(sections.collect::<Answer<_>>()?))?, BATCH_FORMAT)
             }
         };

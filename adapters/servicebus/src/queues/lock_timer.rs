@@ -21,23 +21,23 @@ const TICK: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-struct Chores {
+struct DueWork {
     outcomes: Vec<(Uuid, Hold, Outcome)>,
     renewals: Vec<(Uuid, Arc<Lock>)>,
 }
 
 impl OpenQueue {
-    /// The keeper runs only while something is held.
-    pub(super) fn start_keeper(self: &Arc<Self>) {
+    /// The timer's task runs only while something is held.
+    pub(super) fn start_lock_timer(self: &Arc<Self>) {
         let mut holds = self.holds.lock();
         if holds.len() > 0 && !std::mem::replace(&mut holds.has_keeper, true) {
             tokio::spawn(keep(Arc::downgrade(self)));
         }
     }
 
-    fn chores(&self) -> Option<Chores> {
+    fn due_work(&self) -> Option<DueWork> {
         let (now, generation) = (Instant::now(), self.generation.last_seen());
-        let (mut holds, mut chores) = (self.holds.lock(), Chores::default());
+        let (mut holds, mut due_work) = (self.holds.lock(), DueWork::default());
         let (mut lost, mut ending) = (Vec::new(), Vec::new());
         for (&key, hold) in holds.iter().filter(|(_, hold)| !hold.leaving) {
             let (lock, is_over) = (&hold.lock, hold.hidden_until <= now);
@@ -50,7 +50,7 @@ impl OpenQueue {
             } else if is_over {
                 ending.extend(may_try.then_some((key, Outcome::Abandon)));
             } else if !lock.covers(hold.hidden_until) && lock.take_renewal(now, now + PAUSE) {
-                chores.renewals.push((key, Arc::clone(lock)));
+                due_work.renewals.push((key, Arc::clone(lock)));
             }
         }
         for key in lost {
@@ -58,15 +58,15 @@ impl OpenQueue {
         }
         // Taken under the same lock, or an extension could be confirmed and then undone.
         let take = |(key, outcome)| Some((key, holds.take(key).ok()?, outcome));
-        chores.outcomes = ending.into_iter().filter_map(take).collect();
+        due_work.outcomes = ending.into_iter().filter_map(take).collect();
         holds.has_keeper = holds.len() > 0;
-        holds.has_keeper.then_some(chores)
+        holds.has_keeper.then_some(due_work)
     }
 
-    async fn carry_out(self: Arc<Self>, chores: Chores) {
+    async fn carry_out(self: Arc<Self>, due_work: DueWork) {
         let let_go = |(key, hold, outcome)| self.let_go(key, hold, outcome);
-        let outcomes: Vec<_> = chores.outcomes.into_iter().map(let_go).collect();
-        let renewals = chores.renewals.into_iter().map(|(key, lock)| self.keep_locked(key, lock));
+        let outcomes: Vec<_> = due_work.outcomes.into_iter().map(let_go).collect();
+        let renewals = due_work.renewals.into_iter().map(|(key, lock)| self.keep_locked(key, lock));
         let (outcomes, _) = tokio::join!(join_all(outcomes), join_all(renewals));
         if !outcomes.is_empty() {
             self.shared.host.hints.wake(&self.name);
@@ -92,14 +92,14 @@ async fn keep(queue: Weak<OpenQueue>) {
     loop {
         sleep(TICK).await;
         let Some(queue) = queue.upgrade() else { return };
-        let Some(chores) = queue.chores() else { return };
+        let Some(due_work) = queue.due_work() else { return };
         if look_for_purge <= Instant::now() {
             look_for_purge = Instant::now() + LEASE / 2;
             let queue = Arc::clone(&queue);
             tokio::spawn(async move { timeout(LEASE, queue.generation.current()).await });
         }
-        if !chores.outcomes.is_empty() || !chores.renewals.is_empty() {
-            tokio::spawn(queue.carry_out(chores));
+        if !due_work.outcomes.is_empty() || !due_work.renewals.is_empty() {
+            tokio::spawn(queue.carry_out(due_work));
         }
     }
 }

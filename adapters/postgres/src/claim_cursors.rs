@@ -1,7 +1,7 @@
 //! Where the last claim on each standard queue with a backlog stopped.
 //!
 //! What was claimed stays at the front of the index until a vacuum, and a large table's vacuums are
-//! far apart. A claim that starts at the bookmark does not step over all that.
+//! far apart. A claim that starts at the cursor does not step over all that.
 
 use parking_lot::Mutex;
 use qferry_contract::{Micros, seconds};
@@ -9,23 +9,24 @@ use std::collections::HashMap;
 
 pub const FROM_THE_START: Micros = Micros::MIN;
 
-/// A queue that is nearer to its end has sends that may yet commit behind the bookmark.
+/// No cursor is kept unless the last claimed message was due at least this long ago. Otherwise a
+/// send could still commit behind the cursor.
 const LEAST_LAG: Micros = seconds(1);
 
-/// A message can still come to lie behind one, as when another replica's claim is rolled back.
+/// A message can still end up behind a cursor, as when another replica's claim is rolled back.
 /// So all are forgotten this often, and a queue's own as soon as a claim goes unfilled.
 const LIFETIME: Micros = seconds(1);
 
 /// A claim's last message.
 #[derive(Clone, Copy)]
-pub struct Bookmark {
+pub struct ClaimCursor {
     pub due_at: Micros,
     /// By the database's clock.
     pub now: Micros,
 }
 
 #[derive(Default)]
-pub struct Bookmarks(Mutex<Kept>);
+pub struct ClaimCursors(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
@@ -39,13 +40,13 @@ pub struct Start {
     kept_since: Micros,
 }
 
-impl Bookmarks {
+impl ClaimCursors {
     pub fn take(&self, resource: &str) -> Start {
         let mut kept = self.0.lock();
         Start { at: kept.starts.remove(resource).unwrap_or(FROM_THE_START), kept_since: kept.since }
     }
 
-    pub fn put(&self, resource: &str, start: &Start, Bookmark { due_at, now }: Bookmark) {
+    pub fn put(&self, resource: &str, start: &Start, ClaimCursor { due_at, now }: ClaimCursor) {
         let mut kept = self.0.lock();
         if now.abs_diff(kept.since) >= LIFETIME.unsigned_abs() {
             *kept = Kept { since: now, starts: HashMap::new() };
@@ -61,16 +62,16 @@ mod tests {
 
     #[test]
     fn a_bookmark_is_forgotten_even_while_a_claim_has_it() {
-        let bookmarks = Bookmarks::default();
+        let claim_cursors = ClaimCursors::default();
         let claim = |resource, now| {
-            let start = bookmarks.take(resource);
-            bookmarks.put(resource, &start, Bookmark { due_at: 7, now: seconds(now) });
+            let start = claim_cursors.take(resource);
+            claim_cursors.put(resource, &start, ClaimCursor { due_at: 7, now: seconds(now) });
             start.at
         };
         assert_eq!([0; 3].map(|_| claim("a", 5)), [FROM_THE_START, FROM_THE_START, 7]);
-        let out = bookmarks.take("a");
+        let out = claim_cursors.take("a");
         claim("b", 6);
-        bookmarks.put("a", &out, Bookmark { due_at: 8, now: seconds(6) });
+        claim_cursors.put("a", &out, ClaimCursor { due_at: 8, now: seconds(6) });
         assert_eq!(claim("a", 6), FROM_THE_START);
     }
 }

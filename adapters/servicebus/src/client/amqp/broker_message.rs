@@ -18,7 +18,7 @@ const GENERATION: &str = "qferry-generation";
 pub type Sections = Message<Body<Value>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Letter {
+pub struct BrokerMessage {
     /// What duplicate detection goes by. At most 128 characters, as is `session`.
     pub id: String,
     pub session: Option<String>,
@@ -31,7 +31,7 @@ pub struct Letter {
 
 #[derive(Debug)]
 pub struct Arrival {
-    pub letter: Letter,
+    pub native: BrokerMessage,
     pub delivery_id: u32,
     pub lock_token: Uuid,
     pub sequence: i64,
@@ -41,7 +41,7 @@ pub struct Arrival {
     pub locked_until: Option<i64>,
 }
 
-impl Letter {
+impl BrokerMessage {
     /// Its sections around another body.
     pub(super) fn around(&self, data: Vec<Data>) -> Sections {
         let properties = Properties {
@@ -106,13 +106,13 @@ impl From<Delivery> for Arrival {
             sequence: number("x-opt-sequence-number").unwrap_or_default(),
             deliveries: earlier.saturating_add(1),
             locked_until: number("x-opt-locked-until"),
-            letter: Letter::of(message),
+            native: BrokerMessage::of(message),
         }
     }
 }
 
-pub fn read_letter(encoded: &[u8]) -> Letter {
-    Letter::of(decode(encoded))
+pub fn read_message(encoded: &[u8]) -> BrokerMessage {
+    BrokerMessage::of(decode(encoded))
 }
 
 pub fn bare(body: Body<Value>) -> Sections {

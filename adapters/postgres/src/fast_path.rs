@@ -1,12 +1,11 @@
 //! One round trip for the plain case: messages with no group. The functions are in the migrations.
 
-use crate::bookmarks::{Bookmark, FROM_THE_START};
-use crate::database::Database;
+use crate::claim_cursors::{ClaimCursor, FROM_THE_START};
+use crate::database::{Database, quote};
 use crate::error::Classify;
-use crate::open::quote;
 use crate::pool::Query;
+use crate::shared_statements::Shared;
 use crate::tables::column;
-use crate::together::Shared;
 use bytes::Bytes;
 use qferry_contract::{
     Claim, Claimed, Delivery, Error, Ingested, Message, Micros, Outgoing, Published, Queue, Result,
@@ -23,9 +22,9 @@ pub struct On<T> {
     resource: String,
     epoch: i64,
     entries: Vec<T>,
-    /// Of a claim: when a message is due for its dead-letter queue.
+    /// For a claim: the receive count at which a message is due for its dead-letter queue.
     max_receives: i64,
-    /// Of a claim: it passes over what was due before this.
+    /// For a claim: it skips what was due before this.
     start: Micros,
 }
 
@@ -70,7 +69,7 @@ fn weight_of(envelope: &[u8]) -> usize {
     1 + envelope.len() / 8192
 }
 
-/// From each queue's generation.
+/// The functions return each queue's generation, or null if the queue is fenced.
 fn unless_fenced(generations: Vec<Option<i64>>) -> Vec<Result<()>> {
     generations.into_iter().map(|it| it.map(drop).ok_or_else(Error::fenced)).collect()
 }
@@ -189,7 +188,7 @@ pub struct Slot {
 pub struct Taken {
     pub claimed: Claimed,
     /// Where it stopped, if it found all that it wanted.
-    pub reached: Option<Bookmark>,
+    pub reached: Option<ClaimCursor>,
 }
 
 impl On<Slot> {
@@ -245,11 +244,11 @@ fn read_row(
     let owner = slot.map_or(-number, |(owner, _)| *owner);
     let Some(outcome) = outcomes.get_mut((owner - 1) as usize) else { return Ok(()) };
     let Some(Taken { claimed, reached }) = outcome else { return Ok(()) };
-    if let Some(hand) = slot.and_then(|(_, slot)| claimed.deliveries.get_mut(slot.receive)) {
-        hand.push(read_delivery(row)?);
+    if let Some(assignment) = slot.and_then(|(_, slot)| claimed.deliveries.get_mut(slot.receive)) {
+        assignment.push(read_delivery(row)?);
         let is_last = slots.get(number as usize).is_none_or(|(next, _)| *next != owner);
         if is_last {
-            *reached = Some(Bookmark { due_at: row.try_get(8)?, now: row.try_get(3)? });
+            *reached = Some(ClaimCursor { due_at: row.try_get(8)?, now: row.try_get(3)? });
         }
         return Ok(());
     }
