@@ -4,7 +4,7 @@ use crate::{BODY_BYTES, WORKERS, measure};
 use anyhow::Result;
 use futures::future::try_join_all;
 use qferry_servicebus::Settings;
-use qferry_servicebus::client::{Description, BrokerMessage, Outcome, Receiver};
+use qferry_servicebus::client::{BrokerMessage, Description, Outcome, Receiver};
 use std::cell::Cell;
 use std::time::Duration;
 use uuid::Uuid;

@@ -1,43 +1,14 @@
-//! Cosmos DB's profiles, on Microsoft's in-memory emulator.
+//! What is particular to Cosmos DB's profiles, on Microsoft's in-memory emulator.
 
-use crate::support::{Install, assert_conforms, assert_drill_passes, card};
+use crate::support::{Install, card};
 use aws_sdk_sqs::Client;
-use futures::future::join_all;
 use qferry_conformance::fixture::{queue_attributes, queue_name};
 use qferry_conformance::sqs_client;
 use qferry_cosmos_emulator::{Emulator, Mishap};
 use qferry_profiles::QueueType;
-use qferry_servers::Postgres;
 
 const PROFILES: [&str; 3] =
     ["cosmos-classic", "cosmos-fifo-queue-scope", "cosmos-fifo-group-scope"];
-
-/// A configuration for replicas, with the servers that it names.
-fn replicated(profile: &str) -> (String, Emulator, Postgres) {
-    let (emulator, control) = (Emulator::start().unwrap(), Postgres::start().unwrap());
-    (format!("control.url = '{}'\n{}", control.url, emulator.config(profile)), emulator, control)
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn all_three_profiles_conform() {
-    join_all(PROFILES.map(async |profile| {
-        let (config, _emulator, _control) = replicated(profile);
-        println!("{profile}: {:?}", assert_conforms(&config, profile).await.totals());
-    }))
-    .await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn each_profile_passes_a_drill_on_two_replicas() {
-    join_all(PROFILES.map(async |profile| {
-        let (config, _emulator, _control) = replicated(profile);
-        assert_drill_passes(&config, profile, |drill| {
-            (drill.replicas, drill.messages, drill.faults) = (2, 250, 3);
-        })
-        .await;
-    }))
-    .await;
-}
 
 struct Queue {
     client: Client,

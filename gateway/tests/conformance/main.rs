@@ -2,18 +2,18 @@
 #![cfg(test)]
 
 mod assisted;
-mod aws;
 mod bench;
-mod brokers;
 mod cosmos;
 mod drill;
 mod faults;
 mod faulty_proxy;
 mod hazards;
+mod kinds;
+#[path = "../launchers/mod.rs"]
+mod launchers;
 mod moves;
 mod narrowed;
-mod postgres;
 mod servicebus;
 mod sns;
-mod sqlite;
+mod stack;
 mod support;

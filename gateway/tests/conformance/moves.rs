@@ -1,34 +1,57 @@
 //! Short drills that move a queue. A FIFO move from SQS takes minutes, and is among the long ones.
 
-use crate::support::{Install, busy_for, card, short_drill};
+use crate::launchers::{self, Launcher};
+use crate::stack::Stack;
+use crate::support::{Install, busy_for, card, evidence, short_drill};
+use futures::future::join_all;
 use qferry_conformance::drill::{Hop, Options, Phase, drill};
-use qferry_cosmos_emulator::Emulator;
-use qferry_servers::{Azurite, Postgres, PubSub, aws_settings};
+use qferry_profiles::{Card, QueueType};
 use std::path::Path;
 
-/// The queue starts on the first stop, a backend and a profile, and is moved to each of the others.
-async fn assert_moves(
-    config: &str,
-    evidence: &str,
-    stops: &[(&str, &str)],
-    adjust: fn(&mut Options),
-) {
+/// The queue starts on the first profile, and is moved to each of the others.
+struct Route<'a> {
+    profiles: &'a [&'a str],
+    replicas: usize,
+    dead_letters: bool,
+    messages_per_move: u32,
+}
+
+const fn route<'a>(profiles: &'a [&'a str]) -> Route<'a> {
+    Route { profiles, replicas: 1, dead_letters: false, messages_per_move: 1_400 }
+}
+
+const BETWEEN_DATABASES: [Route; 2] = [
+    route(&["sqlite-fifo", "postgres-fifo", "sqlite-fifo"]),
+    Route { dead_letters: true, ..route(&["sqlite-classic", "postgres-classic"]) },
+];
+
+const FROM_SERVICES: [Route; 3] = [
+    Route { replicas: 2, dead_letters: true, ..route(&["aws-classic", "postgres-classic"]) },
+    Route { replicas: 2, ..route(&["aws-classic", "pubsub-classic"]) },
+    Route { messages_per_move: 280, ..route(&["queue-storage-classic", "cosmos-classic"]) },
+];
+
+async fn assert_moves(route: Route<'_>) {
+    let stops: Vec<Card> = route.profiles.iter().map(|profile| card(profile)).collect();
+    let stack = Stack::start(&stops, route.replicas).await;
     busy_for(15).await;
-    let install = Install::new(config);
-    let hop =
-        |&(backend, profile): &(&str, &str)| Hop { backend: backend.into(), card: card(profile) };
-    let mut options = Options {
+    let install = Install::new(&stack.config);
+    let hop = |card: &Card| Hop { backend: card.backend.to_string(), card: card.clone() };
+    let mut labels: Vec<_> = stops.iter().map(evidence).collect();
+    labels.dedup();
+    let options = Options {
         moves: stops[1..].iter().map(hop).collect(),
-        messages: 1_400 * (stops.len() as u32 - 1),
+        messages: route.messages_per_move * (stops.len() as u32 - 1),
         faults: 1,
+        replicas: route.replicas,
+        dead_letters: route.dead_letters,
         // The long drills wait out the five minutes before an SQS queue is deleted.
-        until_retiring: stops[0].1.starts_with("aws"),
-        evidence: evidence.into(),
-        ..short_drill(install.gateway(), stops[0].1)
+        until_retiring: stops[0].capabilities.empty_before_delete_seconds > 0,
+        evidence: labels.join(", "),
+        ..short_drill(install.gateway(), &stops[0].name)
     };
-    adjust(&mut options);
     let report = drill(&options, &|_| ()).await;
-    let name = format!("../reports/moves/{}-to-{}", stops[0].1, stops[1].1);
+    let name = format!("../reports/moves/{}-to-{}", stops[0].name, stops[1].name);
     report.write(&Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap();
     println!("{report}");
     assert!(report.passed, "{report}\n{}", install.log());
@@ -39,51 +62,39 @@ async fn assert_moves(
     }
 }
 
-fn on_postgres(database: &Postgres) -> String {
-    format!("backends.sql = {{ kind = 'postgres', url = '{}' }}\n", database.url)
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn between_sqlite_and_postgres() {
-    let (one, other) = (Postgres::start().unwrap(), Postgres::start().unwrap());
-    let (one, other) = (on_postgres(&one), on_postgres(&other));
-    let and_back = [("local", "sqlite-fifo"), ("sql", "postgres-fifo"), ("local", "sqlite-fifo")];
-    let pair = [("local", "sqlite-classic"), ("sql", "postgres-classic")];
-    tokio::join!(
-        assert_moves(&one, "real", &and_back, |_| ()),
-        assert_moves(&other, "real", &pair, |drill| drill.dead_letters = true),
-    );
+    join_all(BETWEEN_DATABASES.map(assert_moves)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn from_sqs_and_between_brokers() {
-    let (database, pubsub) = (Postgres::start().unwrap(), PubSub::start().unwrap());
-    let (azurite, cosmos) = (Azurite::start().unwrap(), Emulator::start().unwrap());
-    let origin = Install::new("");
-    let origin = origin.start().await;
-    let from_sqs = |schema| database.control_config(schema, &aws_settings(origin.endpoint()), "");
-    let to_postgres = from_sqs("to_postgres") + &on_postgres(&database);
-    let to_pubsub = format!("{}backends.events = {}", from_sqs("to_pubsub"), pubsub.settings());
-    let to_cosmos = format!(
-        "backends.small = {}\n{}",
-        azurite.settings(),
-        cosmos
-            .config("cosmos-classic")
-            .replace("backend = 'main'", "backend = 'small'")
-            .replace("cosmos-classic", "queue-storage-classic"),
-    );
-    let sqs = ("main", "aws-classic");
-    let stops = [
-        [sqs, ("sql", "postgres-classic")],
-        [sqs, ("events", "pubsub-classic")],
-        [("small", "queue-storage-classic"), ("main", "cosmos-classic")],
-    ];
-    tokio::join!(
-        assert_moves(&to_postgres, "own-fake, real", &stops[0], |drill| {
-            (drill.replicas, drill.dead_letters) = (2, true);
-        }),
-        assert_moves(&to_pubsub, "own-fake, vendor-emulator", &stops[1], |drill| drill.replicas =
-            2),
-        assert_moves(&to_cosmos, "vendor-emulator", &stops[2], |drill| drill.messages = 280),
-    );
+    join_all(FROM_SERVICES.map(assert_moves)).await;
+}
+
+/// Whether a move from it ends in seconds. Without counts a move waits out the longest timeout, and
+/// without deduplication records a FIFO move first records sends for five minutes.
+fn is_soon_emptied(card: &Card) -> bool {
+    let (counts, can) = (&card.counts, &card.capabilities);
+    (counts.visible && counts.in_flight && counts.delayed)
+        && can.count_lag_seconds + can.empty_before_delete_seconds == 0
+        && (card.queue_type == QueueType::Classic || can.exports_dedup)
+}
+
+/// Moves a queue from SQLite to the kind's first card, and back if that is quick.
+async fn assert_takes_a_move(launcher: &Launcher) {
+    let target = launcher.cards().remove(0);
+    let home = format!("sqlite-{}", target.queue_type);
+    let mut profiles = vec![home.as_str(), &target.name];
+    profiles.extend(is_soon_emptied(&target).then_some(home.as_str()));
+    assert_moves(Route { messages_per_move: 280, ..route(&profiles) }).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn to_each_other_kind() {
+    let routes = BETWEEN_DATABASES.into_iter().chain(FROM_SERVICES);
+    let covered: Vec<_> =
+        routes.flat_map(|route| route.profiles).map(|it| card(it).backend.name()).collect();
+    let others = launchers::ALL.iter().filter(|launcher| !covered.contains(&launcher.kind));
+    join_all(others.map(assert_takes_a_move)).await;
 }

@@ -1,6 +1,6 @@
-//! Service Bus's profiles, on our own fake, with replicas that share a PostgreSQL control store.
+//! What is particular to Service Bus's profiles, on our own fake: receipts that belong to a replica.
 
-use crate::support::{Install, assert_conforms, assert_drill_passes};
+use crate::support::Install;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::error::ProvideErrorMetadata;
 use aws_sdk_sqs::types::QueueAttributeName::{FifoQueue, VisibilityTimeout};
@@ -24,28 +24,6 @@ fn config(database: &Postgres, connection_string: &str, profile: &str) -> String
 
 fn servers() -> (Postgres, FakeServiceBus) {
     (Postgres::start().unwrap(), FakeServiceBus::start(Tier::Premium).unwrap())
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn both_profiles_conform() {
-    join_all(PROFILES.map(async |profile| {
-        let (database, bus) = servers();
-        assert_conforms(&config(&database, &bus.connection_string(), profile), profile).await;
-    }))
-    .await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn both_profiles_pass_a_drill_that_kills_the_owners_of_receipts() {
-    join_all(PROFILES.map(async |profile| {
-        let (database, bus) = servers();
-        let config = config(&database, &bus.connection_string(), profile);
-        assert_drill_passes(&config, profile, |drill| {
-            (drill.replicas, drill.messages, drill.faults) = (2, 1_000, 3);
-        })
-        .await;
-    }))
-    .await;
 }
 
 /// Sends the body, and returns the handle of the next delivery, which must be of that body.

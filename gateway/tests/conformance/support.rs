@@ -1,5 +1,6 @@
 //! Starting a gateway from a configuration's text, and holding it to a profile.
 
+use crate::launchers;
 use qferry_conformance::fixture::{DEFAULT_QUEUE_PREFIX, queue_attributes, queue_name};
 use qferry_conformance::report::{Outcome, Report};
 use qferry_conformance::{GatewayCommand, GatewayProcess, drill, run, sqs_client};
@@ -23,14 +24,8 @@ pub async fn busy_for(seconds: u64) {
 }
 
 /// What stands behind a profile in these tests.
-fn evidence(card: &Card) -> String {
-    let label = match card.backend.name() {
-        "sqlite" | "postgres" => "real",
-        "aws" => "own-fake",
-        _ if card.name.starts_with("servicebus") => "own-fake",
-        _ => "vendor-emulator",
-    };
-    label.into()
+pub fn evidence(card: &Card) -> String {
+    (launchers::of_kind(card.backend).evidence)(card).into()
 }
 
 /// A file beside these tests.
@@ -109,7 +104,7 @@ fn reports_folder(profile: &str) -> Option<PathBuf> {
 /// Runs every case of a profile against a gateway with this configuration.
 pub async fn assert_conforms(config: &str, profile: &str) -> Report {
     let (install, card) = (Install::new(config), card(profile));
-    busy_for(if card.backend.name() == "cosmos" { 30 } else { 12 }).await;
+    busy_for(launchers::of_kind(card.backend).busy_seconds).await;
     let gateway = install.start().await;
     let create = sqs_client(gateway.endpoint()).create_queue();
     let name = queue_name(DEFAULT_QUEUE_PREFIX, card.queue_type);

@@ -1,7 +1,9 @@
-//! Cosmos DB's profiles on Microsoft's emulator: the model, and what a message costs.
+//! Cosmos DB's profiles on Microsoft's emulator: what a message costs.
 
+use crate::launchers::{Running, cosmos};
 use crate::rig::{AS_AWS, Rig};
-use crate::script::play_scripts;
+use crate::trial::trials_of_functions;
+use libtest_mimic::Trial;
 use qferry_contract::{DedupScope, Fifo, Meter, Queue, Verdict, seconds};
 use qferry_cosmos_emulator::Emulator;
 use qferry_profiles::Library;
@@ -19,13 +21,6 @@ const BACKLOG: usize = 100;
 
 /// The request units that the cards assume for a write, a quorum read and a quorum query.
 const PRICES: [f64; 3] = [5.0, 2.0, 4.6];
-
-#[tokio::test]
-async fn behaves_as_the_model() {
-    let emulator = Emulator::start().unwrap();
-    let kinds = PROFILES.map(|(_, fifo)| (fifo, fifo.is_some()));
-    play_scripts(Rig::cosmos(&emulator).await.0, kinds.into()).await;
-}
 
 /// What one message takes.
 #[derive(Debug, PartialEq)]
@@ -64,12 +59,13 @@ async fn measure(rig: &mut Rig, meter: &Meter, on: &Emulator, queue: &Queue) -> 
     (Operations { billed: [writes, reads, queries], requests }, traffic.rows / MESSAGES)
 }
 
-#[tokio::test]
 async fn a_message_costs_what_its_card_says_whatever_the_backlog() {
     let (mut measured, mut declared) = (Vec::new(), Vec::new());
     for (profile, fifo) in PROFILES {
         let emulator = Emulator::start().unwrap();
-        let (mut rig, meter) = Rig::cosmos(&emulator).await;
+        let mut rig =
+            Rig::on(cosmos::LAUNCHER, Running::new(cosmos::settings(&emulator), ())).await;
+        let meter = std::sync::Arc::clone(&rig.meter);
         let queue = Queue { revision: 2, retention_seconds: 86_400, ..rig.queue(fifo).await };
         rig.store.provision(&queue).await.unwrap();
         let (empty, few_rows) = measure(&mut rig, &meter, &emulator, &queue).await;
@@ -88,4 +84,10 @@ async fn a_message_costs_what_its_card_says_whatever_the_backlog() {
             .push((profile, library.find(profile).unwrap().plans[0].charges[0].usage.per_message));
     }
     assert_eq!(measured, declared);
+}
+
+pub fn trials() -> Vec<Trial> {
+    trials_of_functions!("cosmos":
+        a_message_costs_what_its_card_says_whatever_the_backlog,
+    )
 }

@@ -82,28 +82,38 @@ impl Model {
     }
 
     /// Checks what one claim handed out, and then applies it.
-    pub fn claim(&mut self, receives: &[Receive], hands: &[Vec<Delivery>]) {
-        assert_eq!(hands.len(), receives.len());
+    pub fn claim(&mut self, receives: &[Receive], assignments: &[Vec<Delivery>]) {
+        assert_eq!(assignments.len(), receives.len());
         let ready = self.deliverable();
-        let all: Vec<Uuid> = hands.iter().flatten().map(|one| one.message.id).collect();
+        let all: Vec<Uuid> = assignments.iter().flatten().map(|one| one.message.id).collect();
         assert_eq!(all.iter().collect::<HashSet<_>>().len(), all.len(), "delivered twice");
         assert!(all.iter().all(|id| ready.iter().any(|one| one.id == *id)), "delivered too early");
-        assert!(hands.iter().zip(receives).all(|(hand, one)| hand.len() <= one.max_messages));
+        assert!(
+            assignments
+                .iter()
+                .zip(receives)
+                .all(|(assignment, one)| assignment.len() <= one.max_messages)
+        );
         let first = receives[0].max_messages.min(ready.len());
         match self.fifo {
             Some(fifo) => {
-                hands.iter().for_each(|hand| check_order(fifo, hand, hands, &ready));
+                assignments
+                    .iter()
+                    .for_each(|assignment| check_order(fifo, assignment, assignments, &ready));
                 let fills = fifo.mixed_groups && receives.len() == 1;
-                assert!(hands[0].len() >= if fills { first } else { first.min(1) }, "held back");
+                assert!(
+                    assignments[0].len() >= if fills { first } else { first.min(1) },
+                    "held back"
+                );
             }
             None if ready.iter().all(|one| one.group.is_none()) => {
                 let wanted: usize = receives.iter().map(|one| one.max_messages).sum();
                 assert_eq!(all.len(), wanted.min(ready.len()), "held back");
             }
-            None => assert!(hands[0].len() >= first.min(1), "held back"),
+            None => assert!(assignments[0].len() >= first.min(1), "held back"),
         }
-        for (hand, receive) in hands.iter().zip(receives) {
-            for Delivery { message, .. } in hand {
+        for (assignment, receive) in assignments.iter().zip(receives) {
+            for Delivery { message, .. } in assignment {
                 let stored = self.messages.iter_mut().find(|one| one.id == message.id).unwrap();
                 stored.receives += 1;
                 stored.hidden_until = self.now + Micros::from(receive.visibility_seconds) * SECOND;
@@ -155,9 +165,9 @@ impl Model {
     }
 }
 
-/// A hand is whole runs, each from the start of its group, and only the last may be cut short.
-fn check_order(fifo: Fifo, hand: &[Delivery], all: &[Vec<Delivery>], ready: &[&Stored]) {
-    let runs: Vec<_> = hand.chunk_by(|a, b| a.message.group == b.message.group).collect();
+/// One receive gets whole runs, each from the start of its group, and only the last may be cut short.
+fn check_order(fifo: Fifo, assignment: &[Delivery], all: &[Vec<Delivery>], ready: &[&Stored]) {
+    let runs: Vec<_> = assignment.chunk_by(|a, b| a.message.group == b.message.group).collect();
     assert!(fifo.mixed_groups || runs.len() <= 1);
     for (position, run) in runs.iter().enumerate() {
         let group = &run[0].message.group;

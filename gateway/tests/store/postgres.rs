@@ -1,13 +1,15 @@
 //! What is particular to the PostgreSQL store.
 
 use crate::rig::{Rig, bodies};
+use crate::trial::trials_of_functions;
+use libtest_mimic::Trial;
 use qferry_contract::{Ingested, Message, Queue, seconds};
 use sqlx::{Connection, Executor, PgConnection};
 use std::time::Duration;
 use uuid::Uuid;
 
 /// Adds a message that was due before all the others.
-async fn straggle(rig: &Rig, queue: &Queue, body: &'static str) {
+async fn add_overdue(rig: &Rig, queue: &Queue, body: &'static str) {
     let due = rig.now - seconds(100);
     let message = Message::new(Uuid::new_v4(), body.into(), None, due);
     rig.store.ingest(queue, &[Ingested { message, not_before: Some(due) }]).await.unwrap();
@@ -21,27 +23,25 @@ async fn one_by_one(rig: &mut Rig, queue: &Queue, count: usize) -> String {
     bodies(&all)
 }
 
-#[tokio::test]
-async fn a_message_behind_the_bookmark_waits_a_second_at_most_and_never_for_nothing() {
+async fn a_message_behind_the_claim_cursor_waits_a_second_at_most_and_never_for_nothing() {
     let mut rig = Rig::postgres().await;
     let queue = rig.queue(None).await;
     rig.send(&queue, "1 2 3 4 5 6 7").await;
     assert_eq!(one_by_one(&mut rig, &queue, 2).await, "1 2");
-    straggle(&rig, &queue, "a").await;
-    assert_eq!(one_by_one(&mut rig, &queue, 1).await, "a", "no backlog, no bookmark");
+    add_overdue(&rig, &queue, "a").await;
+    assert_eq!(one_by_one(&mut rig, &queue, 1).await, "a", "no backlog, no cursor");
 
     rig.advance(seconds(2)).await;
     assert_eq!(one_by_one(&mut rig, &queue, 2).await, "3 4");
-    straggle(&rig, &queue, "b").await;
+    add_overdue(&rig, &queue, "b").await;
     assert_eq!(one_by_one(&mut rig, &queue, 1).await, "5");
     rig.advance(seconds(1)).await;
     assert_eq!(one_by_one(&mut rig, &queue, 3).await, "6 b 7");
 
-    straggle(&rig, &queue, "c").await;
+    add_overdue(&rig, &queue, "c").await;
     assert_eq!(one_by_one(&mut rig, &queue, 2).await, "c");
 }
 
-#[tokio::test]
 async fn a_repeated_ingest_waits_for_the_synchronous_standby_too() {
     let server = qferry_servers::Postgres::start().unwrap();
     let mut admin = PgConnection::connect(&server.superuser_url().unwrap()).await.unwrap();
@@ -66,7 +66,6 @@ async fn a_repeated_ingest_waits_for_the_synchronous_standby_too() {
     }
 }
 
-#[tokio::test]
 async fn a_schema_of_version_3_opens_with_its_messages() {
     let server = qferry_servers::Postgres::start().unwrap();
     let mut old = PgConnection::connect(&server.url).await.unwrap();
@@ -87,4 +86,12 @@ async fn a_schema_of_version_3_opens_with_its_messages() {
     let mut rig = Rig::on_postgres(server).await;
     let queue = Queue { resource: "kept".into(), epoch: 1, ..Queue::default() };
     assert_eq!(bodies(&rig.receive(&queue, 10).await), "one two");
+}
+
+pub fn trials() -> Vec<Trial> {
+    trials_of_functions!("postgres":
+        a_message_behind_the_claim_cursor_waits_a_second_at_most_and_never_for_nothing,
+        a_repeated_ingest_waits_for_the_synchronous_standby_too,
+        a_schema_of_version_3_opens_with_its_messages,
+    )
 }

@@ -1,17 +1,15 @@
-//! A real store with a manual clock.
+//! An open backend with a manual clock.
 
+use crate::launchers::{self, Launcher, Running, TimeSource};
 use bytes::Bytes;
-use qferry_contract::clock::ManualClock;
+use qferry_contract::clock::{ManualClock, SystemClock};
 use qferry_contract::{
-    Backend, Claim, DedupScope, Delivery, Disposal, Fifo, Host, Meter, Micros, Outgoing, Queue,
-    Receive, Settlement, Verdict,
+    Backend, Claim, Clock, DedupScope, Delivery, Disposal, Fifo, Host, Meter, Micros, Outgoing,
+    Queue, Receive, Settlement, Verdict, check_capabilities,
 };
-use qferry_cosmos_emulator::{DATABASE, Emulator, KEY};
-use qferry_postgres::Settings;
-use qferry_sqlite::Sqlite;
-use sqlx::{Connection, Executor, PgConnection};
+use qferry_profiles::{Card, QueueType};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use std::sync::Arc;
-use tempfile::TempDir;
 use uuid::Uuid;
 
 const START: Micros = 1_800_000_000_000_000;
@@ -22,29 +20,23 @@ pub const AS_AWS: Fifo =
 pub struct Rig {
     pub store: Box<dyn Backend>,
     pub now: Micros,
-    place: Place,
-}
-
-enum Place {
-    Sqlite {
-        clock: Arc<ManualClock>,
-        _folder: TempDir,
-    },
-    Cosmos {
-        clock: Arc<ManualClock>,
-    },
-    Postgres {
-        clock: Arc<ManualClock>,
-        connection: PgConnection,
-        _server: qferry_servers::Postgres,
-    },
+    pub meter: Arc<Meter>,
+    clock: Arc<ManualClock>,
+    time_source: TimeSource,
+    /// A connection to the SQL engine's tables, and their schema.
+    tables: Option<(AnyConnection, &'static str)>,
+    /// Last, so that the servers outlive the connections to them.
+    _running: Running,
 }
 
 impl Rig {
+    pub async fn launch(launcher: Launcher, card: &Card) -> Self {
+        Self::on(launcher, (launcher.start)(card).await).await
+    }
+
     pub async fn sqlite() -> Self {
-        let (folder, clock) = (TempDir::new().unwrap(), Arc::new(ManualClock::starting_at(START)));
-        let store = Sqlite::open(folder.path(), Uuid::nil(), clock.clone()).unwrap();
-        Self { store: Box::new(store), now: START, place: Place::Sqlite { clock, _folder: folder } }
+        let launcher = launchers::sqlite::LAUNCHER;
+        Self::launch(launcher, &launcher.cards()[0]).await
     }
 
     pub async fn postgres() -> Self {
@@ -52,74 +44,73 @@ impl Rig {
     }
 
     pub async fn on_postgres(server: qferry_servers::Postgres) -> Self {
-        let url = qferry_contract::Secret::new(&server.url);
-        let settings = Settings { url, listen_url: None, schema: "q".into(), max_connections: 4 };
-        let clock = Arc::new(ManualClock::starting_at(0));
-        let host = Host::detached(Uuid::nil(), clock.clone());
-        let store = Box::new(qferry_postgres::Postgres::open(&settings, &host).await.unwrap());
-        let mut connection = PgConnection::connect(&server.url).await.unwrap();
-        let manual_clock = "
-            CREATE TABLE q.clock AS SELECT 0::bigint AS now;
-            CREATE OR REPLACE FUNCTION q.now_micros() RETURNS bigint LANGUAGE sql
-            AS 'SELECT now FROM q.clock'";
-        connection.execute(manual_clock).await.unwrap();
+        Self::on(launchers::postgres::LAUNCHER, launchers::postgres::on(server)).await
+    }
+
+    /// Opens the backend from its settings, as a gateway does.
+    pub async fn on(launcher: Launcher, running: Running) -> Self {
+        let settings = toml::de::ValueDeserializer::parse(&running.settings).unwrap();
+        let settings: qferry::config::Backend = serde::Deserialize::deserialize(settings).unwrap();
+        let clock = Arc::new(ManualClock::starting_at(START));
+        let host_clock: Arc<dyn Clock> = match launcher.clock {
+            TimeSource::Service => Arc::new(SystemClock),
+            TimeSource::Host | TimeSource::Database => clock.clone(),
+        };
+        let host = Host::detached(Uuid::nil(), host_clock);
+        let store = settings.settings().open(host.clone()).await.unwrap();
+        let cards: Vec<_> = launcher.cards().into_iter().map(Arc::new).collect();
+        check_capabilities(&cards, &*store).unwrap();
+
+        let mut tables = None;
+        if let Some(launchers::Tables { url, schema }) = &running.tables {
+            sqlx::any::install_default_drivers();
+            tables = Some((AnyConnection::connect(url).await.unwrap(), *schema));
+        }
+        let (meter, time_source) = (host.meter, launcher.clock);
         let mut rig =
-            Self { store, now: 0, place: Place::Postgres { clock, connection, _server: server } };
-        rig.advance(START).await;
+            Self { store, now: START, meter, clock, time_source, tables, _running: running };
+        rig.on_database_clock(format!(
+            "CREATE TABLE {{schema}}.clock AS SELECT {START}::bigint AS now;
+             CREATE OR REPLACE FUNCTION {{schema}}.now_micros() RETURNS bigint LANGUAGE sql
+             AS 'SELECT now FROM {{schema}}.clock'"
+        ))
+        .await;
         rig
     }
 
-    pub async fn cosmos(emulator: &Emulator) -> (Self, Arc<Meter>) {
-        let settings = serde_json::json!({
-            "account_url": emulator.url,
-            "key": KEY,
-            "database": DATABASE,
-            "capacity": { "kind": "serverless" },
-            "sweep_seconds": 5,
-        });
-        let settings: qferry_cosmos::Settings = serde_json::from_value(settings).unwrap();
-        let clock = Arc::new(ManualClock::starting_at(START));
-        let host = Host::detached(Uuid::nil(), clock.clone());
-        let store = qferry_contract::Settings::open(&settings, host.clone()).await.unwrap();
-        (Self { store, now: START, place: Place::Cosmos { clock } }, host.meter)
+    async fn on_database_clock(&mut self, script: String) {
+        if self.time_source == TimeSource::Database {
+            let (connection, schema) = self.tables.as_mut().unwrap();
+            connection.execute(AssertSqlSafe(script.replace("{schema}", schema))).await.unwrap();
+        }
     }
 
     pub async fn advance(&mut self, by: Micros) {
         self.now += by;
-        match &mut self.place {
-            Place::Sqlite { clock, .. } | Place::Cosmos { clock } => clock.advance(by),
-            Place::Postgres { clock, connection, .. } => {
-                clock.advance(by);
-                let set = sqlx::query("UPDATE q.clock SET now = $1").bind(self.now);
-                set.execute(connection).await.unwrap();
-            }
-        }
+        self.clock.advance(by);
+        self.on_database_clock(format!("UPDATE {{schema}}.clock SET now = {}", self.now)).await;
     }
 
-    /// The rows of a table, over all queues.
+    pub fn has_tables(&self) -> bool {
+        self.tables.is_some()
+    }
+
+    /// The rows of one of the SQL engine's tables, over all queues.
     pub async fn rows_in(&mut self, table: &str) -> i64 {
-        match &mut self.place {
-            Place::Sqlite { _folder: folder, .. } => {
-                let url = format!("sqlite:{}", folder.path().join("messages.db").display());
-                let mut connection = sqlx::SqliteConnection::connect(&url).await.unwrap();
-                let count = sqlx::AssertSqlSafe(format!("SELECT count(*) FROM {table}"));
-                sqlx::query_scalar(count).fetch_one(&mut connection).await.unwrap()
-            }
-            Place::Cosmos { .. } => unreachable!("it has no tables"),
-            Place::Postgres { connection, .. } => {
-                let count = sqlx::AssertSqlSafe(format!("SELECT count(*) FROM q.{table}"));
-                sqlx::query_scalar(count).fetch_one(connection).await.unwrap()
-            }
-        }
+        let (connection, schema) = self.tables.as_mut().unwrap();
+        let count = AssertSqlSafe(format!("SELECT count(*) FROM {schema}.{table}"));
+        sqlx::query_scalar(count).fetch_one(connection).await.unwrap()
     }
 
     pub async fn queue(&self, fifo: Option<Fifo>) -> Queue {
-        let resource = self.store.allot("q", Uuid::new_v4()).await.unwrap();
+        let name = if fifo.is_some() { "q.fifo" } else { "q" };
+        let resource = self.store.allot(name, Uuid::new_v4()).await.unwrap();
         let queue = Queue {
             resource,
             epoch: 1,
             revision: 1,
             retention_seconds: 600,
+            visibility_seconds: 30,
             fifo,
             ..Queue::default()
         };
@@ -181,21 +172,11 @@ pub fn bodies(deliveries: &[Delivery]) -> String {
     deliveries.iter().map(body).collect::<Vec<_>>().join(" ")
 }
 
-/// Makes a test on each store from each `async fn(Rig)`.
-macro_rules! on_each_store {
-    ($($test:ident),* $(,)?) => {
-        mod sqlite {$(
-            #[tokio::test]
-            async fn $test() {
-                super::$test(crate::rig::Rig::sqlite().await).await;
-            }
-        )*}
-        mod postgres {$(
-            #[tokio::test]
-            async fn $test() {
-                super::$test(crate::rig::Rig::postgres().await).await;
-            }
-        )*}
-    };
+/// The widest settings that a FIFO card allows, and `None` for a classic one.
+pub fn fifo_of(card: &Card) -> Option<Fifo> {
+    (card.queue_type == QueueType::Fifo).then_some(Fifo {
+        dedup_scope: if card.dedup.queue_scope { DedupScope::Queue } else { DedupScope::Group },
+        group_batches: card.ordering.group_batches,
+        mixed_groups: card.ordering.mixed_groups,
+    })
 }
-pub(crate) use on_each_store;

@@ -1,10 +1,15 @@
-//! What the model leaves out: turns, attempts, dead letters, fencing and housekeeping.
+//! What the model leaves out: turns, attempts, dead letters and fencing.
 
-use crate::rig::{AS_AWS, Rig, bodies, claim_of, on_each_store};
+use crate::launchers::Launcher;
+use crate::rig::{AS_AWS, Rig, bodies, claim_of, fifo_of};
+use crate::trial::trial;
+use libtest_mimic::Trial;
 use qferry_contract::{
     Change, Claim, Delivery, Disposal, ErrorKind, Ingested, Message, Outgoing, Published, Queue,
     Redrive, Settlement, Verdict, VisibilityChange, seconds,
 };
+use qferry_profiles::Card;
+use qferry_profiles::card::DeadLetterMode::{Atomic, Forwarded};
 use std::sync::Arc;
 use uuid::Uuid;
 
@@ -19,14 +24,25 @@ fn redriving(max_receives: u32, local_target: Option<&Queue>) -> Claim {
     Claim { redrive: Some(Arc::new(redrive)), ..claim_of(10) }
 }
 
-async fn groups_take_turns(mut rig: Rig) {
+/// Sends so that the groups become ready in the order of their first messages. The SQL engine keeps
+/// that order within one call, and other backends need not.
+async fn send_in_order(rig: &mut Rig, queue: &Queue, words: &str) {
+    let calls = if rig.has_tables() { vec![words] } else { words.split(' ').collect() };
+    for words in calls {
+        rig.send(queue, words).await;
+    }
+}
+
+async fn groups_take_turns(mut rig: Rig, _: &Card) {
     let queue = rig.queue(Some(AS_AWS)).await;
-    rig.send(&queue, "z:z1 a:a1 z:z2 z:z3 m:m1").await;
+    send_in_order(&mut rig, &queue, "z:z1 a:a1 z:z2 z:z3 m:m1").await;
     let first = rig.receive(&queue, 2).await;
     assert_eq!(bodies(&first), "z1 z2");
     rig.delete(&queue, &first).await;
     assert_eq!(bodies(&rig.receive(&queue, 10).await), "a1 m1 z3", "a freed group waits its turn");
+}
 
+async fn tenants_take_turns(mut rig: Rig, _: &Card) {
     let fair = rig.queue(None).await;
     rig.send(&fair, "n:n1 n:n2 n:n3 n:n4").await;
     rig.send(&fair, "q:q1").await;
@@ -34,14 +50,17 @@ async fn groups_take_turns(mut rig: Rig) {
     assert_eq!(bodies(&rig.receive(&fair, 1).await), "q1");
 }
 
-async fn an_attempt_is_replayed_until_a_message_changes_or_five_minutes_pass(mut rig: Rig) {
+async fn an_attempt_is_replayed_until_a_message_changes_or_five_minutes_pass(
+    mut rig: Rig,
+    _: &Card,
+) {
     let queue = rig.queue(Some(AS_AWS)).await;
     let attempt = |id: &str| {
         let mut claim = claim_of(2);
         claim.receives[0].attempt_id = Some(id.into());
         claim
     };
-    rig.send(&queue, "a:1 a:2 b:3 b:4").await;
+    send_in_order(&mut rig, &queue, "a:1 a:2 b:3 b:4").await;
     let first = rig.claim(&queue, attempt("x")).await;
     rig.advance(seconds(20)).await;
     assert_eq!(rig.claim(&queue, attempt("x")).await, first);
@@ -53,7 +72,7 @@ async fn an_attempt_is_replayed_until_a_message_changes_or_five_minutes_pass(mut
     assert_eq!(bodies(&rig.claim(&queue, attempt("x")).await), "1 3");
 }
 
-async fn a_receive_hides_a_message_for_twelve_hours_in_all(mut rig: Rig) {
+async fn a_receive_hides_a_message_for_twelve_hours_in_all(mut rig: Rig, _: &Card) {
     let queue = Queue { retention_seconds: 100_000, revision: 2, ..rig.queue(None).await };
     rig.store.provision(&queue).await.unwrap();
     rig.store
@@ -68,8 +87,10 @@ async fn a_receive_hides_a_message_for_twelve_hours_in_all(mut rig: Rig) {
     assert_eq!(change(&rig, &queue, &held[0], Change::HideFor(43_100)).await, Verdict::Done);
 }
 
-async fn an_older_receipt_acts_only_for_a_client_of_a_standard_queue(mut rig: Rig) {
-    for (fifo, words) in [(None, "1"), (None, "g:1"), (Some(AS_AWS), "g:1")] {
+async fn an_older_receipt_acts_only_for_a_client_of_a_standard_queue(mut rig: Rig, card: &Card) {
+    let fifo = fifo_of(card);
+    let with_groups = fifo.is_some() || card.ordering.fair;
+    for words in fifo.is_none().then_some("1").into_iter().chain(with_groups.then_some("g:1")) {
         let queue = rig.queue(fifo).await;
         rig.send(&queue, words).await;
         let old = rig.receive(&queue, 1).await;
@@ -87,9 +108,9 @@ async fn an_older_receipt_acts_only_for_a_client_of_a_standard_queue(mut rig: Ri
     }
 }
 
-async fn messages_behind_an_expired_backlog_are_delivered(mut rig: Rig) {
-    for (fifo, group, touched) in [(None, "", false), (None, "", true), (Some(AS_AWS), "g:", false)]
-    {
+async fn messages_behind_an_expired_backlog_are_delivered(mut rig: Rig, card: &Card) {
+    let cases = [(None, "", false), (None, "", true), (Some(AS_AWS), "g:", false)];
+    for (fifo, group, touched) in cases.into_iter().filter(|case| case.0 == fifo_of(card)) {
         let queue = rig.queue(fifo).await;
         let backlog: Vec<String> = (0..1200).map(|number| format!("{group}{number}")).collect();
         rig.send(&queue, &backlog.join(" ")).await;
@@ -111,7 +132,7 @@ async fn messages_behind_an_expired_backlog_are_delivered(mut rig: Rig) {
     }
 }
 
-async fn an_ingest_is_remembered_until_it_is_confirmed(mut rig: Rig) {
+async fn an_ingest_is_remembered_until_it_is_confirmed(mut rig: Rig, _: &Card) {
     let queue = rig.queue(Some(AS_AWS)).await;
     let copy = |body: &'static str| Ingested {
         message: Message::new(Uuid::new_v4(), body.into(), Some("g".into()), rig.now),
@@ -127,12 +148,14 @@ async fn an_ingest_is_remembered_until_it_is_confirmed(mut rig: Rig) {
     assert_eq!(bodies(&rig.receive(&queue, 10).await), "");
     rig.advance(seconds(300)).await;
     rig.sweep().await;
-    assert_eq!(rig.rows_in("markers").await, 1);
+    if rig.has_tables() {
+        assert_eq!(rig.rows_in("markers").await, 1);
+    }
     rig.store.ingest(&queue, &both[1..]).await.unwrap();
     assert_eq!(bodies(&rig.receive(&queue, 10).await), "");
 }
 
-async fn an_undelivered_message_was_never_received(mut rig: Rig) {
+async fn an_undelivered_message_was_never_received(mut rig: Rig, _: &Card) {
     let queue = rig.queue(None).await;
     rig.send(&queue, "1").await;
     let lost = rig.receive(&queue, 1).await;
@@ -141,24 +164,23 @@ async fn an_undelivered_message_was_never_received(mut rig: Rig) {
     assert_eq!((again[0].message.receives, again[0].message.first_received_at), (1, Some(then)));
 }
 
-async fn dead_letters_move_in_one_step_and_in_order(mut rig: Rig) {
-    for (fifo, words) in [(None, "1 2"), (Some(AS_AWS), "g:1 g:2")] {
-        let (queue, dead) = (rig.queue(fifo).await, rig.queue(fifo).await);
-        rig.send(&queue, words).await;
-        let first = rig.claim(&queue, redriving(1, Some(&dead))).await;
-        rig.advance(seconds(31)).await;
-        rig.send(&queue, &words[..words.len() / 2].replace('1', "3")).await;
-        assert_eq!(bodies(&rig.claim(&queue, redriving(1, Some(&dead))).await), "3");
-        let letters = rig.receive(&dead, 10).await;
-        assert!(bodies(&letters) == "1 2" || (fifo.is_none() && bodies(&letters) == "2 1"));
-        let letter =
-            &letters.iter().find(|one| one.message.id == first[0].message.id).unwrap().message;
-        assert_eq!((letter.receives, letter.dead_letter_source.as_deref()), (2, Some("arn")));
-        assert_eq!(letter.sent_at == first[0].message.sent_at, fifo.is_none());
-    }
+async fn dead_letters_move_in_one_step_and_in_order(mut rig: Rig, card: &Card) {
+    let fifo = fifo_of(card);
+    let words = if fifo.is_some() { "g:1 g:2" } else { "1 2" };
+    let (queue, dead) = (rig.queue(fifo).await, rig.queue(fifo).await);
+    rig.send(&queue, words).await;
+    let first = rig.claim(&queue, redriving(1, Some(&dead))).await;
+    rig.advance(seconds(31)).await;
+    rig.send(&queue, &words[..words.len() / 2].replace('1', "3")).await;
+    assert_eq!(bodies(&rig.claim(&queue, redriving(1, Some(&dead))).await), "3");
+    let letters = rig.receive(&dead, 10).await;
+    assert!(bodies(&letters) == "1 2" || (fifo.is_none() && bodies(&letters) == "2 1"));
+    let letter = &letters.iter().find(|one| one.message.id == first[0].message.id).unwrap().message;
+    assert_eq!((letter.receives, letter.dead_letter_source.as_deref()), (2, Some("arn")));
+    assert_eq!(letter.sent_at == first[0].message.sent_at, fifo.is_none());
 }
 
-async fn a_forwarded_dead_letter_blocks_its_group_and_arrives_once(mut rig: Rig) {
+async fn a_forwarded_dead_letter_blocks_its_group_and_arrives_once(mut rig: Rig, _: &Card) {
     let (queue, dead) = (rig.queue(Some(AS_AWS)).await, rig.queue(Some(AS_AWS)).await);
     rig.send(&queue, "g:1 g:2").await;
     rig.receive(&queue, 1).await;
@@ -172,7 +194,7 @@ async fn a_forwarded_dead_letter_blocks_its_group_and_arrives_once(mut rig: Rig)
     assert_eq!(bodies(&rig.receive(&dead, 10).await), "1");
 }
 
-async fn a_copy_keeps_its_past_and_arrives_once(mut rig: Rig) {
+async fn a_copy_keeps_its_past_and_arrives_once(mut rig: Rig, _: &Card) {
     let queue = rig.queue(None).await;
     let message = Message {
         receives: 2,
@@ -188,10 +210,12 @@ async fn a_copy_keeps_its_past_and_arrives_once(mut rig: Rig) {
     rig.advance(seconds(10)).await;
     let arrived: Vec<_> = rig.receive(&queue, 10).await.into_iter().map(|it| it.message).collect();
     assert_eq!(arrived, [Message { receives: 3, ..message }]);
-    assert_eq!(rig.rows_in("messages").await, 1);
+    if rig.has_tables() {
+        assert_eq!(rig.rows_in("messages").await, 1);
+    }
 }
 
-async fn a_publish_passes_over_a_gone_outbox_and_stops_at_a_gone_topic(mut rig: Rig) {
+async fn a_publish_passes_over_a_gone_outbox_and_stops_at_a_gone_topic(mut rig: Rig, _: &Card) {
     let (topic, gone, kept) = (rig.queue(None).await, rig.queue(None).await, rig.queue(None).await);
     let published = |body: &'static str| Published {
         message: Outgoing {
@@ -213,7 +237,7 @@ async fn a_publish_passes_over_a_gone_outbox_and_stops_at_a_gone_topic(mut rig: 
     assert_eq!(bodies(&rig.receive(&kept, 10).await), "1");
 }
 
-async fn a_new_fifo_delay_reaches_stored_messages(mut rig: Rig) {
+async fn a_new_fifo_delay_reaches_stored_messages(mut rig: Rig, _: &Card) {
     let queue = Queue { delay_seconds: 300, revision: 2, ..rig.queue(Some(AS_AWS)).await };
     rig.store.provision(&queue).await.unwrap();
     rig.send(&queue, "g:1").await;
@@ -223,7 +247,7 @@ async fn a_new_fifo_delay_reaches_stored_messages(mut rig: Rig) {
     assert_eq!(bodies(&rig.receive(&queue, 1).await), "1");
 }
 
-async fn a_stale_placement_is_fenced(mut rig: Rig) {
+async fn a_stale_placement_is_fenced(mut rig: Rig, _: &Card) {
     let queue = rig.queue(None).await;
     rig.send(&queue, "1").await;
     let held = rig.receive(&queue, 1).await;
@@ -242,7 +266,7 @@ async fn a_stale_placement_is_fenced(mut rig: Rig) {
     }
 }
 
-async fn a_claim_keeps_to_its_byte_budget(mut rig: Rig) {
+async fn a_claim_keeps_to_its_byte_budget(mut rig: Rig, _: &Card) {
     let queue = rig.queue(None).await;
     rig.send(&queue, &vec!["x".repeat(1 << 20); 30].join(" ")).await;
     let claim = Claim { receives: vec![claim_of(10).receives[0].clone(); 3], ..claim_of(1) };
@@ -250,44 +274,46 @@ async fn a_claim_keeps_to_its_byte_budget(mut rig: Rig) {
     assert_eq!(claimed.deliveries.iter().map(Vec::len).collect::<Vec<_>>(), [10, 10, 0]);
 }
 
-async fn the_sweep_leaves_nothing_behind(mut rig: Rig) {
-    let many: Vec<String> =
-        (0..2500).map(|number| format!("g{}:{number}", number % 1200)).collect();
-    let queues =
-        [rig.queue(Some(AS_AWS)).await, rig.queue(Some(AS_AWS)).await, rig.queue(None).await];
-    for queue in &queues {
-        rig.send(queue, &many.join(" ")).await;
+/// Each rule runs on the first classic card, and on the first FIFO card that does all that AWS does,
+/// if that card has what the rule needs.
+pub fn trials(launcher: Launcher, cards: &[Card]) -> Vec<Trial> {
+    let mut trials = Vec::new();
+    for settings in [None, Some(AS_AWS)] {
+        let Some(card) = cards.iter().find(|card| fifo_of(card) == settings) else { continue };
+        macro_rules! rules {
+            ($($rule:ident if $needs:expr,)*) => {$(
+                if $needs {
+                    let (name, card) = (format!("{}::{}", card.name, stringify!($rule)), card.clone());
+                    let test = async move || $rule(Rig::launch(launcher, &card).await, &card).await;
+                    let is_broken = launcher.broken_rules.contains(&stringify!($rule));
+                    trials.push(trial(name, test).with_ignored_flag(is_broken));
+                }
+            )*};
+        }
+        let (can, fifo, classic) = (card.capabilities, settings.is_some(), settings.is_none());
+        let hides_for_twelve_hours =
+            card.visibility.changes && card.visibility.max_seconds == 43_200;
+        let (mode, delays) = (card.dead_letters.mode, card.delay.max_seconds >= 300);
+        rules! {
+            groups_take_turns if fifo,
+            tenants_take_turns if card.ordering.fair,
+            an_attempt_is_replayed_until_a_message_changes_or_five_minutes_pass
+                if card.replay.receive_attempts,
+            a_receive_hides_a_message_for_twelve_hours_in_all if classic && hides_for_twelve_hours,
+            an_older_receipt_acts_only_for_a_client_of_a_standard_queue
+                if card.receipts.stale_detected,
+            an_undelivered_message_was_never_received if classic && can.undoes_receives,
+            messages_behind_an_expired_backlog_are_delivered if can.bulk_calls,
+            an_ingest_is_remembered_until_it_is_confirmed if fifo,
+            dead_letters_move_in_one_step_and_in_order if mode == Atomic,
+            a_forwarded_dead_letter_blocks_its_group_and_arrives_once
+                if fifo && matches!(mode, Atomic | Forwarded),
+            a_copy_keeps_its_past_and_arrives_once if classic && delays && can.keys_by_message_id,
+            a_publish_passes_over_a_gone_outbox_and_stops_at_a_gone_topic if classic && can.topics,
+            a_new_fifo_delay_reaches_stored_messages if fifo && delays,
+            a_stale_placement_is_fenced if classic && can.rejects_stale_writes,
+            a_claim_keeps_to_its_byte_budget if classic && card.size.max_message_bytes >= 1 << 20,
+        }
     }
-    let unreadable = rig.receive(&queues[2], 1).await.remove(0).receipt;
-    let set_aside = [Settlement { receipt: unreadable, disposal: Disposal::SetAside }];
-    rig.store.settle(&queues[2], &set_aside).await.unwrap();
-    rig.store.purge(&queues[0]).await.unwrap();
-    rig.store.retire(&queues[1]).await.unwrap();
-    rig.sweep().await;
-    assert_eq!(rig.rows_in("messages").await, 2499);
-    rig.advance(seconds(600)).await;
-    rig.sweep().await;
-    for table in ["messages", "groups", "markers", "trash"] {
-        assert_eq!(rig.rows_in(table).await, 0, "{table}");
-    }
-    assert_eq!(rig.rows_in("set_aside").await, 1);
-    assert_eq!(rig.store.counts(&queues[2]).await.unwrap().visible, Some(0));
+    trials
 }
-
-on_each_store!(
-    groups_take_turns,
-    an_attempt_is_replayed_until_a_message_changes_or_five_minutes_pass,
-    a_receive_hides_a_message_for_twelve_hours_in_all,
-    an_older_receipt_acts_only_for_a_client_of_a_standard_queue,
-    an_undelivered_message_was_never_received,
-    messages_behind_an_expired_backlog_are_delivered,
-    an_ingest_is_remembered_until_it_is_confirmed,
-    dead_letters_move_in_one_step_and_in_order,
-    a_forwarded_dead_letter_blocks_its_group_and_arrives_once,
-    a_copy_keeps_its_past_and_arrives_once,
-    a_publish_passes_over_a_gone_outbox_and_stops_at_a_gone_topic,
-    a_new_fifo_delay_reaches_stored_messages,
-    a_stale_placement_is_fenced,
-    a_claim_keeps_to_its_byte_budget,
-    the_sweep_leaves_nothing_behind,
-);

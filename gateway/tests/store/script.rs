@@ -1,7 +1,10 @@
 //! Seeded random scripts, played on a store and on the model.
 
+use crate::launchers::Launcher;
 use crate::model::{Model, Ticket};
-use crate::rig::{AS_AWS, Rig, on_each_store};
+use crate::rig::{Rig, fifo_of};
+use crate::trial::trial;
+use libtest_mimic::Trial;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -11,10 +14,10 @@ use qferry_contract::{
     Change, Claim, DedupScope, Disposal, Fifo, Outgoing, Queue, Receipt, Receive, Settlement,
     VisibilityChange, seconds,
 };
+use qferry_profiles::Card;
 use std::time::Duration;
 use uuid::Uuid;
 
-const SCRIPTS: usize = 4;
 const STEPS: usize = 120;
 
 #[derive(Clone, Debug)]
@@ -46,6 +49,9 @@ fn step() -> impl Strategy<Value = Step> {
 
 struct Player<'a> {
     rig: &'a mut Rig,
+    card: &'a Card,
+    /// The steps so far, which are printed if the test fails.
+    played: Vec<Step>,
     queue: Queue,
     model: Model,
     with_groups: bool,
@@ -53,7 +59,24 @@ struct Player<'a> {
     claims: u64,
 }
 
+impl Drop for Player<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "{} ({:?}) failed at the last of these steps:",
+                self.card.name, self.model.fifo
+            );
+            self.played.iter().for_each(|step| eprintln!("  {step:?}"));
+        }
+    }
+}
+
 impl Player<'_> {
+    /// The nearest visibility timeout that the card allows.
+    fn allowed(&self, seconds: u32) -> u32 {
+        seconds.clamp(self.card.visibility.min_seconds, self.card.visibility.max_seconds)
+    }
+
     fn receipt(&self, back: usize) -> Option<(Receipt, Ticket)> {
         self.receipts.iter().rev().nth(back).cloned()
     }
@@ -65,13 +88,16 @@ impl Player<'_> {
             envelope: id.to_string().into(),
             group: (fifo || (self.with_groups && group > 0)).then(|| format!("g{group}")),
             dedup_id: fifo.then(|| dedup.to_string()),
-            delay_seconds: delay,
+            delay_seconds: delay.min(self.card.delay.max_seconds),
         }
     }
 
     async fn play(&mut self, step: Step) {
+        self.played.push(step.clone());
         let (store, queue) = (&self.rig.store, &self.queue);
         match step {
+            Step::Hide(_) if !self.card.visibility.changes => {}
+            Step::Purge if !self.card.purge.supported => {}
             Step::Send(specs) => {
                 let messages: Vec<_> = specs.into_iter().map(|spec| self.message(spec)).collect();
                 let answers = store.send(queue, &messages).await.unwrap();
@@ -104,6 +130,7 @@ impl Player<'_> {
                 let (mut changes, mut expected) = (Vec::new(), Vec::new());
                 for (back, seconds) in picks {
                     let Some((receipt, ticket)) = self.receipt(back) else { continue };
+                    let seconds = self.allowed(seconds);
                     changes.push(VisibilityChange { receipt, change: Change::HideFor(seconds) });
                     expected.push(self.model.hide(ticket, seconds));
                 }
@@ -118,8 +145,16 @@ impl Player<'_> {
         }
         self.wait(1000).await;
         let counts = self.rig.store.counts(&self.queue).await.unwrap();
+        let offered = &self.card.counts;
+        let offered = [
+            offered.visible && !offered.visible_includes_hidden,
+            offered.in_flight,
+            offered.delayed,
+        ];
+        let if_offered =
+            |all: [Option<u64>; 3]| [0, 1, 2].map(|at| all[at].filter(|_| offered[at]));
         let counts = [counts.visible, counts.in_flight, counts.delayed];
-        assert_eq!(counts, self.model.counts().map(Some));
+        assert_eq!(if_offered(counts), if_offered(self.model.counts().map(Some)));
     }
 
     async fn wait(&mut self, micros: i64) {
@@ -133,13 +168,17 @@ impl Player<'_> {
             self.rig.sweep().await;
             self.wait(1000).await;
         }
-        let receive = |(max_messages, visibility_seconds)| Receive {
+        let receive = |(max_messages, seconds)| Receive {
             max_messages,
-            visibility_seconds,
+            visibility_seconds: if self.card.visibility.per_receive {
+                self.allowed(seconds)
+            } else {
+                self.queue.visibility_seconds
+            },
             attempt_id: None,
         };
-        self.claims += 1;
         let receives = specs.into_iter().map(receive).collect();
+        self.claims += 1;
         let claim = Claim { receives, serial: self.claims, ..Claim::default() };
         let claimed = self.rig.store.claim(&self.queue, &claim).await.unwrap();
         self.model.claim(&claim.receives, &claimed.deliveries);
@@ -153,32 +192,40 @@ impl Player<'_> {
     }
 }
 
-async fn behaves_as_the_model(rig: Rig) {
-    let kinds = [
-        (None, false),
-        (None, true),
-        (Some(AS_AWS), true),
-        (Some(Fifo { dedup_scope: DedupScope::Group, group_batches: false, ..AS_AWS }), true),
-        (Some(Fifo { mixed_groups: false, ..AS_AWS }), true),
-    ];
-    play_scripts(rig, kinds.repeat(SCRIPTS)).await;
+/// The ways to set up a card's queues: their FIFO settings, and whether messages have groups.
+fn variants(card: &Card) -> Vec<(Option<Fifo>, bool)> {
+    let Some(widest) = fifo_of(card) else {
+        return [(None, false)]
+            .into_iter()
+            .chain(card.ordering.fair.then_some((None, true)))
+            .collect();
+    };
+    let mut all = vec![widest];
+    // An operator's card can narrow one that offers everything in these ways.
+    if card.dedup.queue_scope && card.dedup.group_scope && widest.group_batches {
+        all.push(Fifo { dedup_scope: DedupScope::Group, group_batches: false, ..widest });
+        all.push(Fifo { mixed_groups: false, ..widest });
+    }
+    all.into_iter().map(|fifo| (Some(fifo), true)).collect()
 }
 
-/// Plays a script on a new queue of each kind: its FIFO settings, and whether it has groups.
-pub async fn play_scripts(mut rig: Rig, kinds: Vec<(Option<Fifo>, bool)>) {
+async fn behaves_as_the_model(mut rig: Rig, card: &Card, scripts: usize) {
     let mut seeded = TestRunner::deterministic();
-    for (number, (fifo, with_groups)) in kinds.into_iter().enumerate() {
+    for (fifo, with_groups) in variants(card).repeat(scripts) {
         let queue = rig.queue(fifo).await;
         let model = Model::new(fifo, queue.retention_seconds);
+        let (rig, played, receipts) = (&mut rig, Vec::new(), Vec::new());
         let mut player =
-            Player { rig: &mut rig, queue, model, with_groups, receipts: vec![], claims: 0 };
+            Player { rig, card, played, queue, model, with_groups, receipts, claims: 0 };
         player.wait(0).await;
         for step in vec(step(), STEPS).new_tree(&mut seeded).unwrap().current() {
-            // Shown only when the test fails.
-            println!("script {number} ({fifo:?}): {step:?}");
             player.play(step).await;
         }
     }
 }
 
-on_each_store!(behaves_as_the_model);
+pub fn trial_of(launcher: Launcher, card: Card) -> Trial {
+    trial(format!("{}::behaves_as_the_model", card.name), async move || {
+        behaves_as_the_model(Rig::launch(launcher, &card).await, &card, launcher.scripts).await;
+    })
+}

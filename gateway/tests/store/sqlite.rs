@@ -1,6 +1,8 @@
 //! What is particular to the SQLite store.
 
 use crate::rig::{Rig, bodies, claim_of};
+use crate::trial::trials_of_functions;
+use libtest_mimic::Trial;
 use qferry_contract::clock::ManualClock;
 use qferry_contract::{Backend, Queue};
 use qferry_sqlite::Sqlite;
@@ -8,7 +10,6 @@ use sqlx::{Connection, Executor, SqliteConnection};
 use std::sync::Arc;
 use uuid::Uuid;
 
-#[tokio::test]
 async fn rows_of_deleted_messages_are_reused_within_bounds_and_then_swept() {
     let mut rig = Rig::sqlite().await;
     let (ours, theirs) = (rig.queue(None).await, rig.queue(None).await);
@@ -35,7 +36,6 @@ async fn rows_of_deleted_messages_are_reused_within_bounds_and_then_swept() {
     assert_eq!(rig.rows_in("tallies").await, 1);
 }
 
-#[tokio::test]
 async fn a_store_of_schema_1_opens_with_its_messages_and_counts() {
     let folder = tempfile::TempDir::new().unwrap();
     let url = format!("sqlite:{}?mode=rwc", folder.path().join("messages.db").display());
@@ -58,4 +58,11 @@ async fn a_store_of_schema_1_opens_with_its_messages_and_counts() {
     assert_eq!(store.counts(&queue("s-empty")).await.unwrap().visible, Some(0));
     let claimed = store.claim(&queue("s-full"), &claim_of(10)).await.unwrap();
     assert_eq!(bodies(&claimed.deliveries.concat()), "one two");
+}
+
+pub fn trials() -> Vec<Trial> {
+    trials_of_functions!("sqlite":
+        rows_of_deleted_messages_are_reused_within_bounds_and_then_swept,
+        a_store_of_schema_1_opens_with_its_messages_and_counts,
+    )
 }

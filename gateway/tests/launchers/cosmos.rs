@@ -1,0 +1,29 @@
+//! Microsoft's in-memory emulator of Cosmos DB, which is slow in a debug build.
+
+use super::{Launcher, Running};
+use qferry_cosmos_emulator::{DATABASE, Emulator, KEY};
+use qferry_profiles::Card;
+
+pub const LAUNCHER: Launcher = Launcher {
+    evidence: |_| "vendor-emulator",
+    scripts: 1,
+    broken_rules: &["a_new_fifo_delay_reaches_stored_messages"],
+    busy_seconds: 30,
+    replicas: 2,
+    drill_messages: 250,
+    drill_faults: 3,
+    ..Launcher::new("cosmos", |card| Box::pin(start(card)))
+};
+
+async fn start(_: &Card) -> Running {
+    let emulator = Emulator::start().unwrap();
+    Running::new(settings(&emulator), emulator)
+}
+
+pub fn settings(emulator: &Emulator) -> String {
+    format!(
+        "{{ kind = 'cosmos', account_url = '{}', key = '{KEY}', database = '{DATABASE}', \
+         capacity.kind = 'serverless', sweep_seconds = 5 }}",
+        emulator.url
+    )
+}

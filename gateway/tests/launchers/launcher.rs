@@ -1,0 +1,95 @@
+//! What a launcher says about its kind of backend.
+
+use futures::future::LocalBoxFuture;
+use qferry_profiles::{BackendKind, Card, Library};
+use std::any::Any;
+
+pub type Start = fn(&Card) -> LocalBoxFuture<'_, Running>;
+
+#[derive(Clone, Copy)]
+pub struct Launcher {
+    pub kind: &'static str,
+    /// Starts a new, empty backend that can serve the card.
+    pub start: Start,
+    /// What answers: `real`, `vendor-emulator` or `own-fake`. It labels the reports.
+    pub evidence: fn(&Card) -> &'static str,
+    pub clock: TimeSource,
+    /// How many random scripts the model test plays for each way that a card's queues can be set up.
+    pub scripts: usize,
+    /// The rules in `store/rules.rs` that it is known to break. Its cards' caveats must say so.
+    pub broken_rules: &'static [&'static str],
+    /// How many cases of a conformance run the card must refuse, where that is fixed.
+    pub refusals: fn(&Card) -> Option<usize>,
+    /// For how many seconds a conformance run keeps a core busy.
+    pub busy_seconds: u64,
+    /// With more than one, the gateways share a control store in PostgreSQL.
+    pub replicas: usize,
+    pub drill_messages: u32,
+    pub drill_faults: u32,
+}
+
+/// Where a backend reads the time. The model tests need to set it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TimeSource {
+    /// `Host::clock`.
+    Host,
+    /// The function `now_micros()` in the PostgreSQL schema of [`Running::tables`].
+    Database,
+    /// A service that the tests cannot hurry. It gets a round trip in place of the model tests.
+    Service,
+}
+
+impl Launcher {
+    pub const fn new(kind: &'static str, start: Start) -> Self {
+        Self {
+            kind,
+            start,
+            evidence: |_| "own-fake",
+            clock: TimeSource::Host,
+            scripts: 4,
+            broken_rules: &[],
+            refusals: |_| None,
+            busy_seconds: 12,
+            replicas: 1,
+            drill_messages: 1_000,
+            drill_faults: 5,
+        }
+    }
+
+    pub fn cards(&self) -> Vec<Card> {
+        let library = Library::built_in();
+        let cards = library.of_kind(BackendKind::named(self.kind));
+        let cards: Vec<_> = cards.map(|card| Card::clone(card)).collect();
+        assert!(!cards.is_empty(), "profiles/cards has no card of the kind {}", self.kind);
+        cards
+    }
+}
+
+/// A backend that is up until this is dropped.
+pub struct Running {
+    /// Its part of a gateway's configuration, as an inline TOML table.
+    pub settings: String,
+    /// The servers and folders to keep alive.
+    pub resources: Box<dyn Any>,
+    /// A PostgreSQL server of its own to put the control store in, so that a crash strikes both.
+    pub control_url: Option<String>,
+    /// A shell command that crashes it, and returns once it is coming back.
+    pub crash_command: Option<String>,
+    /// Where the SQL engine's tables are, for the tests that count rows.
+    pub tables: Option<Tables>,
+    /// Further assertions, which are awaited once a drill has passed.
+    pub after_drill: Option<LocalBoxFuture<'static, ()>>,
+}
+
+pub struct Tables {
+    pub url: String,
+    pub schema: &'static str,
+}
+
+impl Running {
+    pub fn new(settings: String, resources: impl Any) -> Self {
+        let (control_url, crash_command, tables, after_drill) = Default::default();
+        let resources = Box::new(resources);
+        Self { settings, resources, control_url, crash_command, tables, after_drill }
+    }
+}

@@ -1,0 +1,21 @@
+//! Our own fake of Service Bus.
+
+use super::{Launcher, Running, TimeSource};
+use qferry_profiles::Card;
+use qferry_servicebus_fake::{FakeServiceBus, Tier};
+
+pub const LAUNCHER: Launcher = Launcher {
+    clock: TimeSource::Service,
+    replicas: 2,
+    drill_faults: 3,
+    ..Launcher::new("servicebus", |card| Box::pin(start(card)))
+};
+
+async fn start(_: &Card) -> Running {
+    let bus = FakeServiceBus::start(Tier::Premium).unwrap();
+    let key = bus.connection_string();
+    Running::new(
+        format!("{{ kind = 'servicebus', connection_string = '{key}', tier = 'premium' }}"),
+        bus,
+    )
+}
