@@ -57,8 +57,12 @@ async fn assert_moves(route: Route<'_>) {
     assert!(report.passed, "{report}\n{}", install.log());
     assert_eq!(report.findings.counts.unwrap().jobs_completed, u64::from(options.messages));
     assert_eq!(report.findings.moves.len(), stops.len() - 1);
-    for one in report.findings.moves {
-        assert!(one.killed_in.contains(&Phase::Copying) && one.receipts_across_cut > 0, "{one:?}");
+    // The drill holds receipts across a cut only where they can outlast the move and its restarts.
+    let allow_long_timeouts = stops.iter().all(|card| card.visibility.max_seconds >= 600);
+    for (one, source) in report.findings.moves.iter().zip(&stops) {
+        let holds = source.visibility.per_receive && source.receipts.survive_restart;
+        assert!(one.killed_in.contains(&Phase::Copying), "{one:?}");
+        assert_eq!(one.receipts_across_cut > 0, holds && allow_long_timeouts, "{one:?}");
     }
 }
 

@@ -14,27 +14,27 @@ mod rules;
 mod script;
 mod sql;
 mod sqlite;
+mod subject;
 mod trial;
 
-use launchers::{Launcher, TimeSource};
 use libtest_mimic::{Arguments, Trial};
 use std::process::ExitCode;
+use subject::Subject;
 
 fn main() -> ExitCode {
-    let registered = qferry::config::Backend::BUILT.iter().map(|kind| launchers::of_kind(*kind));
-    let generated = registered.flat_map(|launcher| trials_of(*launcher));
+    let generated = Subject::all().flat_map(trials_of);
     let particular = [sql::trials(), sqlite::trials(), postgres::trials(), cosmos::trials()];
     let trials = generated.chain(particular.into_iter().flatten()).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
-fn trials_of(launcher: Launcher) -> Vec<Trial> {
+fn trials_of(subject: Subject) -> Vec<Trial> {
     // The model sets the time, stores any bytes as an envelope, and tells deliveries apart by count.
-    let (modelled, others): (Vec<_>, Vec<_>) = launcher.cards().into_iter().partition(|card| {
+    let (modelled, others): (Vec<_>, Vec<_>) = subject.cards().into_iter().partition(|card| {
         let can = card.capabilities;
-        launcher.clock != TimeSource::Service && !can.packs_history && can.counts_receives
+        subject.has_manual_clock() && !can.packs_history && can.counts_receives
     });
-    let models = modelled.iter().map(|card| script::trial_of(launcher, card.clone()));
-    let round_trips = others.into_iter().map(|card| round_trip::trial_of(launcher, card));
-    models.chain(rules::trials(launcher, &modelled)).chain(round_trips).collect()
+    let models = modelled.iter().map(|card| script::trial_of(subject, card.clone()));
+    let round_trips = others.into_iter().map(|card| round_trip::trial_of(subject, card));
+    models.chain(rules::trials(subject, &modelled)).chain(round_trips).collect()
 }

@@ -7,6 +7,7 @@ use qferry_contract::{
     Backend, Claim, Clock, DedupScope, Delivery, Disposal, Fifo, Host, Meter, Micros, Outgoing,
     Queue, Receive, Settlement, Verdict, check_capabilities,
 };
+use qferry_memory::{Memory, Switches};
 use qferry_profiles::{Card, QueueType};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use std::sync::Arc;
@@ -25,13 +26,30 @@ pub struct Rig {
     time_source: TimeSource,
     /// A connection to the SQL engine's tables, and their schema.
     tables: Option<(AnyConnection, &'static str)>,
+    /// Another handle on `store`, if that is in memory.
+    memory: Option<Memory>,
     /// Last, so that the servers outlive the connections to them.
-    _running: Running,
+    _running: Option<Running>,
 }
 
 impl Rig {
     pub async fn launch(launcher: Launcher, card: &Card) -> Self {
         Self::on(launcher, (launcher.start)(card).await).await
+    }
+
+    pub fn memory() -> Self {
+        let clock = Arc::new(ManualClock::starting_at(START));
+        let memory = Memory::new(Switches::all(), clock.clone());
+        Self {
+            store: Box::new(memory.clone()),
+            now: START,
+            meter: Arc::default(),
+            clock,
+            time_source: TimeSource::Host,
+            tables: None,
+            memory: Some(memory),
+            _running: None,
+        }
     }
 
     pub async fn sqlite() -> Self {
@@ -67,8 +85,16 @@ impl Rig {
             tables = Some((AnyConnection::connect(url).await.unwrap(), *schema));
         }
         let (meter, time_source) = (host.meter, launcher.clock);
-        let mut rig =
-            Self { store, now: START, meter, clock, time_source, tables, _running: running };
+        let mut rig = Self {
+            store,
+            now: START,
+            meter,
+            clock,
+            time_source,
+            tables,
+            memory: None,
+            _running: Some(running),
+        };
         rig.on_database_clock(format!(
             "CREATE TABLE {{schema}}.clock AS SELECT {START}::bigint AS now;
              CREATE OR REPLACE FUNCTION {{schema}}.now_micros() RETURNS bigint LANGUAGE sql
@@ -92,11 +118,20 @@ impl Rig {
     }
 
     pub fn has_tables(&self) -> bool {
-        self.tables.is_some()
+        self.tables.is_some() || self.memory.is_some()
     }
 
     /// The rows of one of the SQL engine's tables, over all queues.
     pub async fn rows_in(&mut self, table: &str) -> i64 {
+        if let Some(rows) = self.memory.as_ref().map(Memory::row_counts) {
+            return match table {
+                "messages" => rows.messages,
+                "groups" => rows.groups,
+                "markers" => rows.markers,
+                "set_aside" => rows.set_aside,
+                _ => panic!("the backend in memory has no table {table}"),
+            } as i64;
+        }
         let (connection, schema) = self.tables.as_mut().unwrap();
         let count = AssertSqlSafe(format!("SELECT count(*) FROM {schema}.{table}"));
         sqlx::query_scalar(count).fetch_one(connection).await.unwrap()

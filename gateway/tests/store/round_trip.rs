@@ -1,7 +1,7 @@
 //! What every backend must do, even one whose time the tests cannot set.
 
-use crate::launchers::Launcher;
 use crate::rig::{Rig, claim_of, fifo_of};
+use crate::subject::Subject;
 use crate::trial::trial;
 use libtest_mimic::Trial;
 use qferry_contract::envelope::{self, Content};
@@ -10,9 +10,9 @@ use qferry_profiles::Card;
 use std::time::Duration;
 use uuid::Uuid;
 
-pub fn trial_of(launcher: Launcher, card: Card) -> Trial {
+pub fn trial_of(subject: Subject, card: Card) -> Trial {
     trial(format!("{}::a_message_makes_a_round_trip", card.name), async move || {
-        a_message_makes_a_round_trip(Rig::launch(launcher, &card).await, &card).await;
+        a_message_makes_a_round_trip(subject.open(&card).await, &card).await;
     })
 }
 

@@ -1,7 +1,7 @@
 //! What the model leaves out: turns, attempts, dead letters and fencing.
 
-use crate::launchers::Launcher;
 use crate::rig::{AS_AWS, Rig, bodies, claim_of, fifo_of};
+use crate::subject::Subject;
 use crate::trial::trial;
 use libtest_mimic::Trial;
 use qferry_contract::{
@@ -276,7 +276,7 @@ async fn a_claim_keeps_to_its_byte_budget(mut rig: Rig, _: &Card) {
 
 /// Each rule runs on the first classic card, and on the first FIFO card that does all that AWS does,
 /// if that card has what the rule needs.
-pub fn trials(launcher: Launcher, cards: &[Card]) -> Vec<Trial> {
+pub fn trials(subject: Subject, cards: &[Card]) -> Vec<Trial> {
     let mut trials = Vec::new();
     for settings in [None, Some(AS_AWS)] {
         let Some(card) = cards.iter().find(|card| fifo_of(card) == settings) else { continue };
@@ -284,8 +284,8 @@ pub fn trials(launcher: Launcher, cards: &[Card]) -> Vec<Trial> {
             ($($rule:ident if $needs:expr,)*) => {$(
                 if $needs {
                     let (name, card) = (format!("{}::{}", card.name, stringify!($rule)), card.clone());
-                    let test = async move || $rule(Rig::launch(launcher, &card).await, &card).await;
-                    let is_broken = launcher.broken_rules.contains(&stringify!($rule));
+                    let test = async move || $rule(subject.open(&card).await, &card).await;
+                    let is_broken = subject.breaks(stringify!($rule));
                     trials.push(trial(name, test).with_ignored_flag(is_broken));
                 }
             )*};

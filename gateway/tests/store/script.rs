@@ -1,8 +1,8 @@
 //! Seeded random scripts, played on a store and on the model.
 
-use crate::launchers::Launcher;
 use crate::model::{Model, Ticket};
 use crate::rig::{Rig, fifo_of};
+use crate::subject::Subject;
 use crate::trial::trial;
 use libtest_mimic::Trial;
 use proptest::collection::vec;
@@ -224,8 +224,8 @@ async fn behaves_as_the_model(mut rig: Rig, card: &Card, scripts: usize) {
     }
 }
 
-pub fn trial_of(launcher: Launcher, card: Card) -> Trial {
+pub fn trial_of(subject: Subject, card: Card) -> Trial {
     trial(format!("{}::behaves_as_the_model", card.name), async move || {
-        behaves_as_the_model(Rig::launch(launcher, &card).await, &card, launcher.scripts).await;
+        behaves_as_the_model(subject.open(&card).await, &card, subject.scripts()).await;
     })
 }

@@ -1,11 +1,11 @@
-//! What the SQL stores leave in their tables.
+//! What the stores on the SQL engine leave in their tables.
 
 use crate::rig::{AS_AWS, Rig};
 use crate::trial::trial;
 use libtest_mimic::Trial;
 use qferry_contract::{Disposal, Settlement, seconds};
 
-async fn the_sweep_leaves_nothing_behind(mut rig: Rig) {
+async fn the_sweep_leaves_nothing_behind(mut rig: Rig, emptied: &[&str]) {
     let many: Vec<String> =
         (0..2500).map(|number| format!("g{}:{number}", number % 1200)).collect();
     let queues =
@@ -22,7 +22,7 @@ async fn the_sweep_leaves_nothing_behind(mut rig: Rig) {
     assert_eq!(rig.rows_in("messages").await, 2499);
     rig.advance(seconds(600)).await;
     rig.sweep().await;
-    for table in ["messages", "groups", "markers", "trash"] {
+    for table in emptied {
         assert_eq!(rig.rows_in(table).await, 0, "{table}");
     }
     assert_eq!(rig.rows_in("set_aside").await, 1);
@@ -30,11 +30,14 @@ async fn the_sweep_leaves_nothing_behind(mut rig: Rig) {
 }
 
 pub fn trials() -> Vec<Trial> {
+    const ON_DISK: &[&str] = &["messages", "groups", "markers", "trash"];
+    // In memory, a purge removes its rows at once.
+    const IN_MEMORY: &[&str] = &["messages", "groups", "markers"];
     let name = |kind| format!("{kind}::the_sweep_leaves_nothing_behind");
+    let test = the_sweep_leaves_nothing_behind;
     vec![
-        trial(name("sqlite"), async || the_sweep_leaves_nothing_behind(Rig::sqlite().await).await),
-        trial(name("postgres"), async || {
-            the_sweep_leaves_nothing_behind(Rig::postgres().await).await
-        }),
+        trial(name("sqlite"), async move || test(Rig::sqlite().await, ON_DISK).await),
+        trial(name("postgres"), async move || test(Rig::postgres().await, ON_DISK).await),
+        trial(name("memory"), async move || test(Rig::memory(), IN_MEMORY).await),
     ]
 }

@@ -1,0 +1,50 @@
+//! The backends that the model and the rules are run on.
+
+use crate::launchers::{self, Launcher, TimeSource};
+use crate::rig::Rig;
+use qferry_memory::Switches;
+use qferry_profiles::{Card, QueueType};
+
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Registered(Launcher),
+    /// The simulator's backend, with every switch on. It is no kind that a gateway can be given.
+    Memory,
+}
+
+impl Subject {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let kinds = qferry::config::Backend::BUILT.iter();
+        kinds.map(|kind| Self::Registered(*launchers::of_kind(*kind))).chain([Self::Memory])
+    }
+
+    pub fn cards(self) -> Vec<Card> {
+        let in_memory = |of| Switches::all().card(&format!("memory-{of}"), of).unwrap();
+        match self {
+            Self::Registered(launcher) => launcher.cards(),
+            Self::Memory => [QueueType::Classic, QueueType::Fifo].map(in_memory).into(),
+        }
+    }
+
+    pub async fn open(self, card: &Card) -> Rig {
+        match self {
+            Self::Registered(launcher) => Rig::launch(launcher, card).await,
+            Self::Memory => Rig::memory(),
+        }
+    }
+
+    pub fn has_manual_clock(self) -> bool {
+        !matches!(self, Self::Registered(launcher) if launcher.clock == TimeSource::Service)
+    }
+
+    pub fn scripts(self) -> usize {
+        match self {
+            Self::Registered(launcher) => launcher.scripts,
+            Self::Memory => 16,
+        }
+    }
+
+    pub fn breaks(self, rule: &str) -> bool {
+        matches!(self, Self::Registered(launcher) if launcher.broken_rules.contains(&rule))
+    }
+}
