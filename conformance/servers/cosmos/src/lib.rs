@@ -8,6 +8,7 @@
 mod exchange;
 mod resource_manager;
 mod serve;
+mod service;
 mod switches;
 
 pub use switches::{Counters, Mishap, Switches};
@@ -16,7 +17,7 @@ use anyhow::{Result, ensure};
 use axum::http::Method;
 use exchange::Call;
 use serde_json::{Value, json};
-use serve::Service;
+use service::Service;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use tokio::runtime::Runtime;

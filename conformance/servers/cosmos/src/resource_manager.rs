@@ -1,7 +1,7 @@
 //! A stand-in for the three calls of Azure Resource Manager that qferry makes.
 
 use crate::exchange::{Call, Reply};
-use crate::serve::Service;
+use crate::service::Service;
 use anyhow::{Context, Result, bail, ensure};
 use axum::http::{Method, StatusCode};
 use serde_json::{Value, json};

@@ -4,7 +4,8 @@ use crate::access::{Access, covers};
 use crate::entity::Entity;
 use crate::faults::{Fault, Faults, Operation, Refusal};
 use crate::frames::WINDOW;
-use crate::links::{Kind, Link};
+use crate::ids::{LinkId, SessionId};
+use crate::link_state::{Kind, Link};
 use crate::{Tier, now};
 use fe2o3_amqp::frames::amqp::{Frame, FrameBody};
 use fe2o3_amqp::types::definitions::Handle;
@@ -16,31 +17,6 @@ use uuid::Uuid;
 pub const CHANNEL_MAX: u16 = 4999;
 /// A connection that has put no token by then is dropped.
 const TOKEN_DEADLINE: i64 = 20_000;
-
-/// A connection, and the client's number for a session of it.
-pub type SessionId = (u64, u16);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LinkId {
-    pub peer: u64,
-    pub channel: u16,
-    pub handle: u32,
-}
-
-impl LinkId {
-    pub fn of((peer, channel): SessionId, handle: &Handle) -> Self {
-        Self { peer, channel, handle: handle.0 }
-    }
-
-    pub fn session(self) -> SessionId {
-        (self.peer, self.channel)
-    }
-
-    /// Each end numbers links and sessions for itself, and ours differ on purpose.
-    pub fn our_handle(self) -> Handle {
-        Handle(self.handle ^ 1)
-    }
-}
 
 pub struct Peer {
     /// `None` while its replies are being lost.

@@ -1,9 +1,10 @@
 //! Credit, deliveries to the client, and their outcomes.
 
-use crate::broker::{Broker, LinkId, SessionId};
+use crate::broker::Broker;
 use crate::entity::{Disposal, Lock};
 use crate::faults::{Operation, Refusal};
-use crate::links::Kind;
+use crate::ids::{LinkId, SessionId};
+use crate::link_state::Kind;
 use crate::now;
 use fe2o3_amqp::types::definitions::{ErrorCondition, ReceiverSettleMode, Role, SenderSettleMode};
 use fe2o3_amqp::types::messaging::{DeliveryState, Rejected};

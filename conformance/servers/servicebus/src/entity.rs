@@ -1,8 +1,8 @@
 //! One queue: its messages, locks and sessions.
 
-use crate::broker::LinkId;
 use crate::faults::Refusal;
 use crate::frames::{Sections, annotation};
+use crate::ids::LinkId;
 use crate::settings::Settings;
 use crate::{Census, now};
 use fe2o3_amqp::types::messaging::MessageId;

@@ -1,57 +1,22 @@
 //! Attaching and detaching.
 
 use crate::access::{Right, path_of};
-use crate::broker::{Broker, LinkId, SessionId};
+use crate::broker::Broker;
 use crate::entity::{Lock, Subqueue};
 use crate::faults::{Operation, Refusal};
+use crate::ids::{LinkId, SessionId};
+use crate::link_state::{Kind, Link};
 use crate::now;
 use fe2o3_amqp::frames::amqp::FrameBody;
 use fe2o3_amqp::types::definitions::Role;
 use fe2o3_amqp::types::messaging::TargetArchetype;
-use fe2o3_amqp::types::performatives::{Attach, Detach, Transfer};
+use fe2o3_amqp::types::performatives::{Attach, Detach};
 use fe2o3_amqp::types::primitives::Value;
-use std::collections::VecDeque;
 
 const SESSION_FILTER: &str = "com.microsoft:session-filter";
 const DEFAULT_SESSION_WAIT: u32 = 60_000;
 const EPOCH_TICKS: i64 = 621_355_968_000_000_000;
 pub const SEND_CREDIT: u32 = 100;
-
-/// Named for what the client does.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Kind {
-    Sends,
-    Requests,
-    TakesReplies,
-    Receives(Subqueue),
-    /// Its attach has had no answer yet.
-    AwaitsSession {
-        until: i64,
-    },
-}
-
-pub struct Link {
-    pub theirs: Attach,
-    pub path: String,
-    pub kind: Kind,
-    pub delivery_count: u32,
-    /// The delivery count at which credit runs out.
-    pub limit: u32,
-    pub drain: bool,
-    pub partial: Option<(Transfer, Vec<u8>)>,
-    pub replies: VecDeque<Vec<u8>>,
-    is_answered: bool,
-}
-
-impl Link {
-    pub fn credit(&self) -> u32 {
-        self.limit.saturating_sub(self.delivery_count)
-    }
-
-    pub fn queue(&self) -> &str {
-        self.path.split('/').next().unwrap_or_default()
-    }
-}
 
 pub fn target_of(attach: &Attach) -> Option<&String> {
     let TargetArchetype::Target(target) = attach.target.as_deref()?;

@@ -1,11 +1,13 @@
 //! The nodes `$cbs` and `<queue>/$management`.
 
 use crate::access::{Right, path_of};
-use crate::broker::{Broker, LinkId};
+use crate::broker::Broker;
 use crate::entity::Disposal;
 use crate::faults::{Operation, Refusal};
 use crate::frames::{Sections, encode};
-use crate::links::{Kind, target_of};
+use crate::ids::LinkId;
+use crate::link_state::Kind;
+use crate::links::target_of;
 use crate::now;
 use fe2o3_amqp::types::messaging::{AmqpValue, ApplicationProperties, Body, Message, Properties};
 use fe2o3_amqp::types::primitives::{Array, SimpleValue, Value};

@@ -1,9 +1,11 @@
 //! Transfers from the client.
 
-use crate::broker::{Broker, LinkId, SessionId};
+use crate::broker::Broker;
 use crate::faults::{Operation, Refusal};
 use crate::frames::{WINDOW, decode};
-use crate::links::{Kind, SEND_CREDIT};
+use crate::ids::{LinkId, SessionId};
+use crate::link_state::Kind;
+use crate::links::SEND_CREDIT;
 use fe2o3_amqp::types::definitions::Role;
 use fe2o3_amqp::types::messaging::Body;
 use fe2o3_amqp::types::performatives::Transfer;
