@@ -113,14 +113,16 @@ impl Backend for Memory {
             if self.switches().dead_letters == DeadLetterMode::Native {
                 claim.redrive = native_redrive(tx, queue)?;
             }
-            match misses(tx, queue, &claim)? {
-                true => Ok(Claimed {
-                    deliveries: vec![Vec::new(); claim.receives.len()],
-                    next_due: Some(claim.poll_pause()),
-                    ..Claimed::default()
-                }),
-                false => qferry_sql::claim(tx, queue, &claim).await,
+            if misses(tx, queue, &claim)? {
+                let deliveries = vec![Vec::new(); claim.receives.len()];
+                let next_due = Some(claim.poll_pause());
+                return Ok(Claimed { deliveries, next_due, ..Claimed::default() });
             }
+            let claimed = qferry_sql::claim(tx, queue, &claim).await?;
+            if !can.uncounted_claims {
+                tx.find(queue)?.count_as_received(&claimed.overdue);
+            }
+            Ok(claimed)
         };
         // What it hides is due again at a time that the other long polls do not know.
         let changed = |it: &Claimed| {

@@ -13,7 +13,7 @@ mod switches;
 mod tables;
 
 pub use store::{Memory, RowCounts};
-pub use switches::{KIND, Switches};
+pub use switches::Switches;
 
 #[cfg(test)]
 mod tests;

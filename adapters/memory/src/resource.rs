@@ -1,8 +1,8 @@
 //! One queue's settings and rows.
 
 use bytes::Bytes;
-use qferry_contract::{Counts, MAX_DELAY_SECONDS, Micros, Queue, seconds};
-use qferry_sql::{Census, Group, Marker, MessageKey, Row};
+use qferry_contract::{Counts, Delivery, MAX_DELAY_SECONDS, Micros, Queue, seconds};
+use qferry_sql::{Census, Group, Marker, MessageKey, Proof, Row};
 use std::collections::{BTreeMap, VecDeque};
 
 #[derive(Default)]
@@ -49,6 +49,13 @@ impl Resource {
         }
         // The next claim puts back a group that turns out not to be ready.
         self.groups.values_mut().for_each(|group| group.ready_at = group.ready_at.min(now));
+    }
+
+    /// A broker has counted a claim by the time that its adapter finds the message overdue.
+    pub fn count_as_received(&mut self, overdue: &[Delivery]) {
+        for proof in overdue.iter().filter_map(|it| Proof::from_receipt(&it.receipt)) {
+            self.messages.entry(proof.key).and_modify(|(row, _)| row.lease.receives += 1);
+        }
     }
 
     pub fn purge(&mut self) {

@@ -3,7 +3,7 @@
 use qferry_profiles::card::{Counts, DeadLetterMode, Encoding};
 use qferry_profiles::{BackendKind, Capabilities, Card, Library, QueueType};
 
-pub const KIND: BackendKind = BackendKind::named("memory");
+const KIND: BackendKind = BackendKind::named("memory");
 
 #[derive(Clone, Debug)]
 pub struct Switches {

@@ -1,10 +1,9 @@
 //! One keep-alive connection, opened again after any failure.
 
 use super::protocol::{Protocol, Request};
+use super::target::Target;
 use super::{response, signing};
-use crate::sdk::{CALL_LIMIT, Credentials};
-use anyhow::{Context, Result, ensure};
-use http::Uri;
+use crate::sdk::CALL_LIMIT;
 use serde::de::DeserializeOwned;
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -14,32 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 const QUOTED_BYTES: usize = 300;
-const INSISTED_TRIES: u32 = 8;
-
-/// Where calls go, and who makes them.
-pub struct Target {
-    pub(super) url: String,
-    pub(super) host: String,
-    address: String,
-    path: String,
-    pub(super) credentials: Option<Credentials>,
-}
-
-impl Target {
-    /// Without credentials, calls carry a placeholder signature, which costs nothing to make.
-    pub fn new(endpoint: &str, credentials: Option<Credentials>) -> Result<Arc<Self>> {
-        let url: Uri = endpoint.parse().with_context(|| format!("{endpoint} is not a URL"))?;
-        ensure!(url.scheme_str() == Some("http"), "{endpoint} is not an http:// URL");
-        let authority = url.authority().with_context(|| format!("{endpoint} names no host"))?;
-        Ok(Arc::new(Self {
-            url: format!("http://{authority}{}", url.path()),
-            host: authority.to_string(),
-            address: format!("{}:{}", authority.host(), authority.port_u16().unwrap_or(80)),
-            path: url.path().into(),
-            credentials,
-        }))
-    }
-}
+const MOST_TRIES: u32 = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -86,7 +60,7 @@ impl Connection {
         action: &'static str,
         request: &impl Request,
     ) -> Result<T, Failure> {
-        for tries in 1..INSISTED_TRIES {
+        for tries in 1..MOST_TRIES {
             match self.call(action, request).await {
                 Err(Failure::NotSent(..) | Failure::Uncertain(..)) => {
                     sleep(Duration::from_millis(20 << tries)).await;

@@ -8,11 +8,13 @@ mod protocol;
 mod response;
 mod signing;
 mod sns;
+mod target;
 
 pub use admin::call_admin;
-pub use connection::{Connection, Failure, Target};
+pub use connection::{Connection, Failure};
 pub use protocol::Request;
 pub use sns::Form;
+pub use target::Target;
 
 use anyhow::{Result, anyhow};
 use serde::de::IgnoredAny;

@@ -1,8 +1,8 @@
 //! How a call and its answer are written: SQS's in JSON, and SNS's as a form and XML.
 
-use super::sns;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use std::io;
 
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ impl Protocol {
         match self {
             // Some servers answer a delete with no body at all.
             Self::Sqs => serde_json::from_slice(if body.is_empty() { b"{}" } else { body }),
-            Self::Sns => serde_json::from_value(sns::read_answer(&String::from_utf8_lossy(body))),
+            Self::Sns => serde_json::from_value(read_sns_answer(&String::from_utf8_lossy(body))),
         }
     }
 }
@@ -53,5 +53,34 @@ impl<T: Serialize> Request for T {
 
     fn encode(&self, _: &str) -> io::Result<Vec<u8>> {
         Ok(serde_json::to_vec(self)?)
+    }
+}
+
+/// The few parts of SNS's answer that the load reads. None of them can hold an escape.
+fn read_sns_answer(xml: &str) -> Value {
+    let failed = element(xml, "Failed").unwrap_or_default().split("<member>").skip(1);
+    let failed = failed.map(|entry| {
+        let sender_fault = element(entry, "SenderFault") == Some("true");
+        let (id, code) = (element(entry, "Id"), element(entry, "Code"));
+        json!({ "Id": id, "Code": code, "SenderFault": sender_fault })
+    });
+    json!({ "TopicArn": element(xml, "TopicArn"), "Failed": Value::from_iter(failed) })
+}
+
+fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    Some(xml.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_failed_entries_of_a_batch_are_read_as_failed() {
+        let xml = "<R><Successful><member><Id>0</Id></member></Successful><Failed><member>\
+                   <Id>1</Id><Code>Throttled</Code><SenderFault>false</SenderFault></member></Failed></R>";
+        let failed = json!([{ "Id": "1", "Code": "Throttled", "SenderFault": false }]);
+        assert_eq!(read_sns_answer(xml)["Failed"], failed);
+        assert_eq!(read_sns_answer("<R><Failed/></R>")["Failed"], json!([]));
     }
 }

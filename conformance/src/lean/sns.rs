@@ -57,21 +57,6 @@ impl Request for Form {
     }
 }
 
-/// The few parts of an answer that the load reads. None of them can hold an escape.
-pub(super) fn read_answer(xml: &str) -> Value {
-    let failed = element(xml, "Failed").unwrap_or_default().split("<member>").skip(1);
-    let failed = failed.map(|entry| {
-        let sender_fault = element(entry, "SenderFault") == Some("true");
-        let (id, code) = (element(entry, "Id"), element(entry, "Code"));
-        json!({ "Id": id, "Code": code, "SenderFault": sender_fault })
-    });
-    json!({ "TopicArn": element(xml, "TopicArn"), "Failed": Value::from_iter(failed) })
-}
-
-fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    Some(xml.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0)
-}
-
 impl Connection {
     /// Returns the new topic's ARN.
     pub async fn create_topic(
@@ -113,19 +98,5 @@ impl Connection {
     pub async fn delete_topic(&mut self, arn: &str) -> Result<()> {
         self.call_with_retries::<IgnoredAny>("DeleteTopic", &Form::of_topic(arn)).await?;
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_failed_entries_of_a_batch_are_read_as_failed() {
-        let xml = "<R><Successful><member><Id>0</Id></member></Successful><Failed><member>\
-                   <Id>1</Id><Code>Throttled</Code><SenderFault>false</SenderFault></member></Failed></R>";
-        let failed = json!([{ "Id": "1", "Code": "Throttled", "SenderFault": false }]);
-        assert_eq!(read_answer(xml)["Failed"], failed);
-        assert_eq!(read_answer("<R><Failed/></R>")["Failed"], json!([]));
     }
 }

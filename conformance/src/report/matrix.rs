@@ -1,11 +1,8 @@
 //! Several runs side by side: a row for each mapping, a column for each feature.
 
-use super::{Report, Totals, html, markdown, write_file, write_json};
-use anyhow::Result;
+use super::{Report, Totals};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
 use std::fmt;
-use std::path::Path;
 
 pub(super) const LEGEND: &str = "full: every case that ran behaved as SQS does. limited: some did, \
     and the others were refused as the card declares. refused: every case that ran was refused so. \
@@ -85,29 +82,5 @@ impl Matrix {
 
     pub(super) fn cell(run: &Report, feature: &str) -> Cell {
         Cell(Totals::of(run.cases.iter().filter(|case| case.feature() == feature)))
-    }
-
-    pub fn markdown(&self) -> String {
-        markdown::matrix(self)
-    }
-
-    /// Writes `matrix.json`, `matrix.md` and `matrix.html`.
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let features = self.features();
-        let row = |run: &Report| {
-            let support =
-                |&feature: &&str| (feature.into(), json!(Self::cell(run, feature).support()));
-            json!({
-                "profile": run.profile,
-                "evidence": run.evidence,
-                "finished_at": run.finished_at,
-                "conforms": run.conforms(),
-                "features": features.iter().map(support).collect::<Map<String, Value>>(),
-            })
-        };
-        let rows: Vec<Value> = self.runs.iter().map(row).collect();
-        write_json(folder, "matrix.json", &json!({ "runs": rows }))?;
-        write_file(folder, "matrix.md", self.markdown())?;
-        write_file(folder, "matrix.html", html::matrix(self)?)
     }
 }

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use qferry_profiles::Tolerance;
 use qferry_profiles::input::read_text;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 use std::path::Path;
 use std::{fmt, fs};
 
@@ -172,6 +173,32 @@ impl Report {
         write_file(folder, "junit.xml", junit::render(self)?)?;
         write_file(folder, "report.md", markdown::report(self))?;
         write_file(folder, "report.html", html::report(self)?)
+    }
+}
+
+impl Matrix {
+    pub fn markdown(&self) -> String {
+        markdown::matrix(self)
+    }
+
+    /// Writes `matrix.json`, `matrix.md` and `matrix.html`.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let features = self.features();
+        let row = |run: &Report| {
+            let support =
+                |&feature: &&str| (feature.into(), json!(Self::cell(run, feature).support()));
+            json!({
+                "profile": run.profile,
+                "evidence": run.evidence,
+                "finished_at": run.finished_at,
+                "conforms": run.conforms(),
+                "features": features.iter().map(support).collect::<Map<String, Value>>(),
+            })
+        };
+        let rows: Vec<Value> = self.runs().iter().map(row).collect();
+        write_json(folder, "matrix.json", &json!({ "runs": rows }))?;
+        write_file(folder, "matrix.md", self.markdown())?;
+        write_file(folder, "matrix.html", html::matrix(self)?)
     }
 }
 

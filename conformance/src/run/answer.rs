@@ -1,6 +1,6 @@
 //! A call's failure, and whether it is the failure that a case expects.
 
-use super::case::Finding;
+use super::finding::Finding;
 use anyhow::{Result, bail, ensure};
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_sqs::types::BatchResultErrorEntry;

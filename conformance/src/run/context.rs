@@ -1,10 +1,9 @@
 //! What one attempt at a case works with: the card, its timeouts and queues of its own.
 
 use super::Options;
-use super::answer::{Answer, CallError, NO_SUCH_QUEUE, call, rejected};
-use super::case::needs;
-use super::queue::Queue;
-use crate::fixture::{lasting_visibility, queue_attributes, queue_name, visibility_near};
+use super::answer::{Answer, NO_SUCH_QUEUE, call};
+use super::finding::needs;
+use crate::fixture::{queue_name, visibility_near};
 use anyhow::Result;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::operation::create_queue::builders::CreateQueueFluentBuilder;
@@ -30,9 +29,9 @@ pub struct Context {
     /// Counted from 0. Each further attempt doubles the brief timeouts.
     attempt: u32,
     /// Every name that was asked for: a create that failed may have had its effect.
-    names: Arc<Mutex<Vec<String>>>,
+    pub(super) names: Arc<Mutex<Vec<String>>>,
     /// Creates that met an overload. Their queues may appear later, unless they are finished first.
-    unfinished: Arc<Mutex<Vec<CreateQueueFluentBuilder>>>,
+    pub(super) unfinished: Arc<Mutex<Vec<CreateQueueFluentBuilder>>>,
     pub(super) topic_arns: Arc<Mutex<Vec<String>>>,
 }
 
@@ -68,45 +67,6 @@ impl Context {
         let seconds = visibility_near(self.card(), self.brief());
         self.can_wait(seconds.saturating_mul(2))?;
         Ok(seconds)
-    }
-
-    /// A queue on which a received message stays hidden for the rest of the case.
-    pub async fn queue(&self) -> Result<Queue> {
-        Ok(self.create(&[]).await?)
-    }
-
-    /// A queue on which a received message soon comes back.
-    pub async fn brief_queue(&self) -> Result<Queue> {
-        Ok(self.create(&[("VisibilityTimeout", self.brief_visibility()?.to_string())]).await?)
-    }
-
-    pub async fn create(&self, attributes: &[(&str, String)]) -> Answer<Queue> {
-        self.create_named(&self.fresh_name(), attributes).await
-    }
-
-    /// Tries a create that should fail. If it does, no queue may be left behind.
-    pub async fn try_create(&self, attributes: &[(&str, String)]) -> Result<Answer<Queue>> {
-        let name = self.fresh_name();
-        let answer = self.create_named(&name, attributes).await;
-        if answer.is_err() {
-            rejected(self.find(&name).await, NO_SUCH_QUEUE, "looking up a queue that was refused")?;
-        }
-        Ok(answer)
-    }
-
-    pub async fn create_named(&self, name: &str, given: &[(&str, String)]) -> Answer<Queue> {
-        self.names.lock().push(name.into());
-        let mut attributes = queue_attributes(self.card(), lasting_visibility(self.card()));
-        attributes.extend(given.iter().cloned());
-        let visibility = attributes.get("VisibilityTimeout").and_then(|text| text.parse().ok());
-        let attributes = attributes.into_iter().map(|(key, value)| (key.into(), value)).collect();
-        let request = self.client.create_queue().queue_name(name).set_attributes(Some(attributes));
-        let created = call("CreateQueue", request.clone().send()).await;
-        self.unfinished
-            .lock()
-            .extend(created.as_ref().is_err_and(CallError::is_overload).then_some(request));
-        let url = created?.queue_url.unwrap_or_default();
-        Ok(Queue { cx: self.clone(), name: name.into(), url, visibility: visibility.unwrap_or(0) })
     }
 
     pub async fn find(&self, name: &str) -> Answer<String> {

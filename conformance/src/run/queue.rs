@@ -1,8 +1,8 @@
 //! The calls that cases make on a queue.
 
 use super::answer::{Answer, call, first_failure};
-use super::case::in_time;
 use super::context::Context;
+use super::finding::in_time;
 use crate::fixture::unique;
 use anyhow::{Context as _, Result, ensure};
 use aws_sdk_sqs::operation::receive_message::builders::ReceiveMessageFluentBuilder;

@@ -44,8 +44,9 @@ pub fn all() -> Vec<Case> {
 /// What every module of cases uses.
 mod prelude {
     pub use crate::run::answer::*;
-    pub use crate::run::case::{Case, Finding, in_time, needs, promised};
+    pub use crate::run::case::Case;
     pub use crate::run::context::Context;
+    pub use crate::run::finding::{Finding, in_time, needs, promised};
     pub use crate::run::queue::{Delivery, Queue, parameter, seconds};
     pub use crate::run::watch::{CLOCK_SLACK, bodies, lapse, numbered, same_messages};
     pub use anyhow::{Context as _, Result, bail, ensure};

@@ -1,0 +1,36 @@
+//! Takes the scenario's steps, one after the other.
+
+use super::moves::move_queue;
+use super::queues::remove_all;
+pub use super::queues::set_up;
+use crate::draw::millis;
+use crate::scenario::Step;
+use crate::world::World;
+use anyhow::{Context, Result};
+use std::time::Duration;
+use tokio::time::sleep;
+
+/// How long sends and faults go on after a step has begun.
+const BUSY_AFTER_A_STEP: Duration = Duration::from_secs(20);
+
+pub async fn take_steps(world: &World) -> Result<()> {
+    for step in &world.scenario.steps {
+        let pause = millis(1_000..=8_000);
+        world.keep_busy_for(pause + BUSY_AFTER_A_STEP);
+        sleep(pause).await;
+        world.has_taken_a_step.set(true);
+        match *step {
+            Step::Clear(how) => remove_all(world, how).await?,
+            Step::Move { queue, interruption } => {
+                let queue = world.scenario.queue(queue).context("there is no such queue")?;
+                move_queue(world, queue, interruption).await?;
+            }
+        }
+    }
+    // What the last step has left behind shows only if there is traffic after it.
+    let pause = millis(1_000..=5_000);
+    world.keep_busy_for(pause);
+    sleep(pause).await;
+    world.steps_done.cancel();
+    Ok(())
+}

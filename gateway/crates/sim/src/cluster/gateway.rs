@@ -1,0 +1,217 @@
+//! Starting a real replica, and calling its actions with JSON in place of HTTP.
+
+use super::backend::RemoteBackend;
+use super::clock::MachineClock;
+use super::control::RemoteControl;
+use crate::scenario::{QueuePlan, Scenario, TOPIC_BACKEND, name_for};
+use anyhow::{Context, anyhow};
+use qferry_access::Access;
+use qferry_delivery::Destinations;
+use qferry_engine::routes::{BackendSettings, Route, Router};
+use qferry_moves::report;
+use qferry_moves::request::{self, Rejection};
+use qferry_profiles::{BackendKind, Library};
+use qferry_replica::{Replica, Settings, StoreSettings, Stores};
+use qferry_rules::error::{ApiError, Code};
+use qferry_rules::names::Account;
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+const ACCOUNT: &str = "000000000000";
+const REGION: &str = "us-east-1";
+
+pub fn url_of(queue: &str) -> String {
+    format!("http://localhost/{ACCOUNT}/{queue}")
+}
+
+pub fn arn_of(queue: &str) -> String {
+    format!("arn:aws:sqs:{REGION}:{ACCOUNT}:{queue}")
+}
+
+pub fn topic_arn(scenario: &Scenario) -> String {
+    format!("arn:aws:sns:{REGION}:{ACCOUNT}:{}", name_for("topic", scenario.queue_type))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    CreateQueue,
+    DeleteQueue,
+    PurgeQueue,
+    GetQueueAttributes,
+    SendMessageBatch,
+    ReceiveMessage,
+    ChangeMessageVisibilityBatch,
+    DeleteMessageBatch,
+    CreateTopic,
+    Subscribe,
+    PublishBatch,
+    /// The admin API's calls, each with the `queue`, and the first also with `to`.
+    BeginMove,
+    ShowMove,
+    FinishMove,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("no replica is up")]
+    NotSent,
+    /// The call may have had its effect, and may succeed if it is repeated.
+    #[error("{0}")]
+    Uncertain(String),
+    #[error("{0}")]
+    NoSuchQueue(String),
+    #[error("{0}")]
+    Rejected(String),
+}
+
+impl From<ApiError> for Failure {
+    fn from(ApiError { code, message, .. }: ApiError) -> Self {
+        let text = format!("{code:?}: {message}");
+        match code {
+            Code::QueueDoesNotExist => Self::NoSuchQueue(text),
+            _ if code.is_senders_fault() => Self::Rejected(text),
+            _ => Self::Uncertain(text),
+        }
+    }
+}
+
+impl From<qferry_contract::Error> for Failure {
+    fn from(error: qferry_contract::Error) -> Self {
+        Self::Uncertain(error.message)
+    }
+}
+
+/// The configuration that all replicas of a run share.
+pub struct Blueprint {
+    routes: Vec<Route>,
+    library: Library,
+}
+
+impl Blueprint {
+    pub fn of(scenario: &Scenario) -> anyhow::Result<Self> {
+        let mut library = Library::built_in();
+        for backend in &scenario.backends {
+            let card = backend.card(scenario.queue_type).context("there is no card of SQS")?;
+            library.add(card).map_err(|faults| anyhow!("a card is not valid: {faults:?}"))?;
+        }
+        let route = |queue: &QueuePlan| Route {
+            pattern: queue.name.clone(),
+            backend: queue.backend.into(),
+            profile: None,
+            tolerate: Vec::new(),
+        };
+        Ok(Self { routes: scenario.queues.iter().map(route).collect(), library })
+    }
+}
+
+pub struct Gateway(Replica);
+
+impl Gateway {
+    pub async fn start(
+        Blueprint { routes, library }: &Blueprint,
+        control: RemoteControl,
+        backends: Vec<RemoteBackend>,
+        clock: Arc<MachineClock>,
+    ) -> anyhow::Result<Self> {
+        let configured = |backend: RemoteBackend| {
+            let name = backend.watcher.backend;
+            (
+                name.into(),
+                BackendSettings { kind: BackendKind::named(name), settings: Arc::new(backend) },
+            )
+        };
+        let router = Router {
+            routes: routes.clone(),
+            backends: backends.into_iter().map(configured).collect(),
+            library: library.clone(),
+            missing_adapter: |_| None,
+        };
+        let account = Account { id: ACCOUNT.into(), aliases: Vec::new(), region: REGION.into() };
+        let settings = Settings {
+            access: Access::new(account.clone(), &[], &[]),
+            destinations: Destinations::new(&Default::default(), &account, true),
+            topic_backend: TOPIC_BACKEND.into(),
+            declared: Default::default(),
+            public_url: None,
+            own_url: "http://localhost".into(),
+            peer_address: None,
+        };
+        let for_stores = StoreSettings {
+            account,
+            router: router.into(),
+            encryption: None,
+            // The minute's bar on a deleted name would hide the races around a deletion.
+            cooldowns: false,
+            max_buffered_bytes: 64 << 20,
+            passive: false,
+        };
+        let stores = Stores::open(control.open().await?, for_stores, clock).await?;
+        Replica::start(stores, settings).await.map(Self)
+    }
+
+    pub async fn serve(&self, action: Action, request: Value) -> Result<Value, Failure> {
+        use qferry_sqs::{queues, receipts, receive, send, settings};
+        macro_rules! call {
+            ($crate_name:ident.$service:ident, $permission:literal, $handler:path) => {{
+                let call = $crate_name::Call::by_operator(&self.0.$service, $permission);
+                let request = serde_json::from_value(request);
+                let request = request.map_err(|error| Failure::Rejected(error.to_string()))?;
+                Ok(json!(Box::pin($handler(&call, request)).await?))
+            }};
+        }
+        match action {
+            Action::CreateQueue => call!(qferry_sqs.sqs, "CreateQueue", queues::create_queue),
+            Action::DeleteQueue => call!(qferry_sqs.sqs, "DeleteQueue", queues::delete_queue),
+            Action::PurgeQueue => call!(qferry_sqs.sqs, "PurgeQueue", settings::purge_queue),
+            Action::GetQueueAttributes => {
+                call!(qferry_sqs.sqs, "GetQueueAttributes", settings::get_queue_attributes)
+            }
+            Action::SendMessageBatch => {
+                call!(qferry_sqs.sqs, "SendMessage", send::send_message_batch)
+            }
+            Action::ReceiveMessage => {
+                call!(qferry_sqs.sqs, "ReceiveMessage", receive::receive_message)
+            }
+            Action::ChangeMessageVisibilityBatch => {
+                call!(
+                    qferry_sqs.sqs,
+                    "ChangeMessageVisibility",
+                    receipts::change_message_visibility_batch
+                )
+            }
+            Action::DeleteMessageBatch => {
+                call!(qferry_sqs.sqs, "DeleteMessage", receipts::delete_message_batch)
+            }
+            Action::CreateTopic => {
+                call!(qferry_sns.sns, "CreateTopic", qferry_sns::topics::create_topic)
+            }
+            Action::Subscribe => {
+                call!(qferry_sns.sns, "Subscribe", qferry_sns::subscriptions::subscribe)
+            }
+            Action::PublishBatch => {
+                call!(qferry_sns.sns, "Publish", qferry_sns::publish::publish_batch)
+            }
+            Action::BeginMove | Action::ShowMove | Action::FinishMove => {
+                Box::pin(self.serve_move(action, request)).await.map(|reports| json!(reports))
+            }
+        }
+    }
+
+    async fn serve_move(&self, action: Action, request: Value) -> Result<impl Serialize, Failure> {
+        let (Replica { catalog, moves, .. }, text) = (&self.0, |key: &str| request[key].as_str());
+        let name = text("queue").unwrap_or_default();
+        if let Some(to) = text("to") {
+            let request = request::Request { to: to.into(), profile: None, dry_run: false };
+            request::begin(moves, name, &request).await.map_err(|rejection| match rejection {
+                Rejection::Refused(why) => Failure::Rejected(why),
+                Rejection::Outage(why) => Failure::Uncertain(why),
+            })?;
+        }
+        let family = report::family_moves(&catalog.store, name).await?;
+        if let Action::FinishMove = action {
+            request::finish(moves, &family).await?;
+        }
+        Ok(report::reports(&catalog.store, family).await?)
+    }
+}
