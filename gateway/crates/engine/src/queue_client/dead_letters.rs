@@ -48,7 +48,13 @@ impl QueueClient {
             fit.inspect_err(|why| tracing::warn!(queue, %id, %why, "a dead letter must stay"))
                 .is_ok()
         };
-        let split = |Delivery { message, receipt }| {
+        let split = |Delivery { mut message, receipt }| {
+            // A FIFO queue knows a repeated dead letter by its id and its receive count. A broker
+            // raises that count with each attempt to forward, so those attempts are left out. A
+            // message that is going round a cycle of queues needs its higher count to look new.
+            if source.fifo.is_some() && message.dead_letter_source.is_none() {
+                message.receives = message.receives.min(redrive.max_receives);
+            }
             let message = message.into_dead_letter(&redrive.source_arn, source.fifo.is_some(), now);
             (Ingested { message, not_before: None }, receipt)
         };
