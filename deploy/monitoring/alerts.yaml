@@ -37,15 +37,15 @@ groups:
 
       - alert: QferryMessagesWaiting
         expr: |
-          max by (job, queue) (qferry_oldest_message_age_seconds) > 1800
-            unless on (job, queue) qferry_dead_letters
+          max by (job, account, region, queue) (qferry_oldest_message_age_seconds) > 1800
+            unless on (job, account, region, queue) qferry_dead_letters
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: A message has been in {{ $labels.queue }} for over half an hour.
 
       - alert: QferryDeadLetters
-        expr: max by (job, queue) (qferry_dead_letters) > 0
+        expr: max by (job, account, region, queue) (qferry_dead_letters) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -54,7 +54,7 @@ groups:
       # A series can start above zero, where `increase` sees nothing: the second half catches that.
       - alert: QferryMessagesLost
         expr: |
-          sum by (job, queue, event) (
+          sum by (job, account, region, queue, event) (
             increase(qferry_messages_total{event=~"expired|set_aside"}[15m]) > 0
               or (qferry_messages_total{event=~"expired|set_aside"} > 0 unless qferry_messages_total offset 15m))
         labels: {severity: critical}
@@ -63,7 +63,7 @@ groups:
 
       - alert: QferryNotificationsDropped
         expr: |
-          sum by (job, topic) (
+          sum by (job, account, region, topic) (
             increase(qferry_notifications_total{event="dropped"}[15m]) > 0
               or (qferry_notifications_total{event="dropped"} > 0 unless qferry_notifications_total offset 15m))
         labels: {severity: critical}

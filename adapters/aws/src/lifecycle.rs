@@ -55,13 +55,9 @@ impl Aws {
         let resource = Resource::parse(&queue.resource)?;
         let Some(url) = self.find(resource.name).await? else { return Ok(()) };
         // First, since the URL cannot be found again once the queue has gone.
-        if let Some(record) = self.record_of(&url).await?
+        if let (key, Some(record)) = self.record_of(&url).await?
             && holder(&record).is_some_and(|(placement, _)| placement == resource.placement)
-            && !self
-                .host
-                .key_values
-                .swap(&record_key(&url), Some(&record), &let_go(&resource))
-                .await?
+            && !self.host.key_values.swap(&key, Some(&record), &let_go(&resource)).await?
         {
             return Err(lost_race());
         }
@@ -95,32 +91,40 @@ impl Aws {
         let url = url
             .ok_or_else(|| crate::error::lacks("CreateQueue", "QueueUrl").with_unknown_effect())?;
         // Whoever held an earlier queue of this name holds nothing now.
-        if let Some(record) = self.record_of(&url).await? {
-            self.host.key_values.swap(&record_key(&url), Some(&record), "").await?;
+        if let (key, Some(record)) = self.record_of(&url).await? {
+            self.host.key_values.swap(&key, Some(&record), "").await?;
         }
         Ok(url)
     }
 
-    async fn record_of(&self, url: &str) -> Result<Option<String>> {
-        Ok(self.host.key_values.read(&[record_key(url)]).await?.pop().flatten())
+    /// The key of the entry that says who holds the queue, and its value.
+    ///
+    /// A server other than AWS may give a queue the same URL in two regions, so the key has the
+    /// region too. An entry that was stored without it keeps its key.
+    async fn record_of(&self, url: &str) -> Result<(String, Option<String>)> {
+        let region = self.sqs.config().region().map(AsRef::as_ref).unwrap_or_default();
+        let keys = [format!("aws-holder/{url}"), format!("aws-holder/{url} {region}")];
+        let values = self.host.key_values.read(&keys).await?;
+        let stored = keys.iter().cloned().zip(values).find(|(_, value)| value.is_some());
+        let [_, key] = keys;
+        Ok(stored.unwrap_or((key, None)))
     }
 
     /// The placement that holds the queue, or was the last to let go of it.
     pub(crate) async fn last_holder(&self, url: &str) -> Result<Option<Uuid>> {
-        Ok(self.record_of(url).await?.and_then(|record| record.split_once(' ')?.0.parse().ok()))
+        Ok(self.record_of(url).await?.1.and_then(|record| record.split_once(' ')?.0.parse().ok()))
     }
 
     /// Records that the placement holds the queue at this revision. False if the call is late.
     async fn hold(&self, url: &str, resource: &Resource<'_>, revision: i64) -> Result<bool> {
-        let record = self.record_of(url).await?;
+        let (key, record) = self.record_of(url).await?;
         match record.as_deref().and_then(holder) {
             None if record == Some(let_go(resource)) => Ok(false),
             Some((other, _)) if other != resource.placement => Err(held_by_another(resource.name)),
             Some((_, noted)) if noted > revision => Ok(false),
             _ => {
                 let ours = format!("{} {revision}", resource.placement);
-                let swapped =
-                    self.host.key_values.swap(&record_key(url), record.as_deref(), &ours).await?;
+                let swapped = self.host.key_values.swap(&key, record.as_deref(), &ours).await?;
                 if swapped { Ok(true) } else { Err(lost_race()) }
             }
         }
@@ -178,10 +182,6 @@ fn differences(current: &Attributes, mut wanted: Attributes) -> Attributes {
 
 fn for_sdk(attributes: Attributes) -> Option<HashMap<QueueAttributeName, String>> {
     Some(attributes.into_iter().map(|(name, value)| (name.as_str().into(), value)).collect())
-}
-
-fn record_key(url: &str) -> String {
-    format!("aws-holder/{url}")
 }
 
 fn let_go(resource: &Resource) -> String {

@@ -90,9 +90,18 @@ export function button(label, onclick, className = "") {
   return el("button", { type: "button", className, onclick }, label);
 }
 
+/**
+ * A queue's or a topic's name. Outside the home account and region that is its ARN.
+ * @param {string} name
+ */
+export function fullName(name) {
+  const [short, account, region] = name.split(":").reverse();
+  return account ? [short, " ", el("span", { className: "note" }, `${account} ${region}`)] : [name];
+}
+
 /** @param {string} name */
 export function queueLink(name) {
-  return el("a", { href: `#/queues/${encodeURIComponent(name)}` }, name);
+  return el("a", { href: `#/queues/${encodeURIComponent(name)}` }, ...fullName(name));
 }
 
 /** @param {string} selector */

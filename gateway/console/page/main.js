@@ -17,9 +17,10 @@ let view = null;
 let timer = 0;
 
 function navigate() {
-  const [, asked, name] = location.hash.split("/");
+  const [, asked, escaped] = location.hash.split("/");
   const section = asked === "topics" || asked === "moves" ? asked : "queues";
-  // A queue's name has no character that an address escapes.
+  // Of the characters in a name or an ARN, an address escapes only the colon.
+  const name = escaped?.replaceAll(/%3A/gi, ":");
   view = section === "queues" && name ? queue(name) : { queues, topics, moves }[section]();
   document.title = `${name || section} · qferry`;
   for (const link of fixture("nav").children) {

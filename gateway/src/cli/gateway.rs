@@ -3,6 +3,7 @@
 use super::ConfigFile;
 use crate::config;
 use qferry_contract::Secret;
+use qferry_rules::names::Arn;
 use qferry_rules::names::check_queue_name;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
@@ -85,7 +86,9 @@ impl Gateway {
     }
 }
 
-/// A queue's name, which is then safe in a path.
+/// A queue's name or ARN, which is then safe in a path.
 pub fn queue_name(text: &str) -> Result<String, String> {
-    check_queue_name(text).map(|()| text.into()).map_err(|error| error.message)
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":-_.".contains(&byte));
+    let name = Arn::of("sqs", text).filter(|_| is_plain).map_or(text, |arn| arn.name);
+    check_queue_name(name).map(|()| text.into()).map_err(|error| error.message)
 }

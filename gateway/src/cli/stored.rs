@@ -4,6 +4,8 @@ use crate::config::Inspection;
 use crate::control;
 use qferry_engine::keys::Vault;
 use qferry_profiles::input::{Fault, Key};
+use qferry_rules::accounts::Accounts;
+use qferry_rules::names::Arn;
 use qferry_rules::policy::{Policy, Target};
 
 pub async fn faults(inspection: &Inspection, store: Key) -> anyhow::Result<Vec<Fault>> {
@@ -15,7 +17,7 @@ pub async fn faults(inspection: &Inspection, store: Key) -> anyhow::Result<Vec<F
     if let Some(error) = opened.err().filter(|_| inspection.is_sound(&encryption)) {
         faults.push(Fault::error(encryption, error.message));
     }
-    let account = config.account();
+    let accounts = config.accounts();
     let policies =
         [("queue", stored.queue_policies().await?), ("topic", stored.topic_policies().await?)];
     for (noun, policies) in policies {
@@ -23,7 +25,14 @@ pub async fn faults(inspection: &Inspection, store: Key) -> anyhow::Result<Vec<F
             // A topic's limits are the wider ones.
             let Ok(policy) = Policy::parse_for_topic(&text) else { continue };
             let target = if noun == "queue" { Target::queue } else { Target::topic };
-            for flaw in policy.flaws(target(&account, &name)) {
+            let account = accounts.of(&name);
+            if let Some(arn) = unserved_arn(&accounts, &text) {
+                let message = format!(
+                    "the stored policy of {noun} {name} names {arn}, which matches nothing: [[accounts]] has regions compared, and that one is not served"
+                );
+                faults.push(Fault::warning(store.clone(), message));
+            }
+            for flaw in policy.flaws(target(&account, name.short())) {
                 let effect = if flaw.denies { "denies what it may mean" } else { "grants nothing" };
                 let message = format!(
                     "the stored policy of {noun} {name} has a flawed part, which {effect}: {}",
@@ -34,4 +43,16 @@ pub async fn faults(inspection: &Inspection, store: Key) -> anyhow::Result<Vec<F
         }
     }
     Ok(faults)
+}
+
+/// An ARN in `policy` whose account is served, but not in the ARN's region.
+fn unserved_arn<'a>(accounts: &Accounts, policy: &'a str) -> Option<&'a str> {
+    policy.split('"').find(|text| {
+        Arn::of("sqs", text).or(Arn::of("sns", text)).is_some_and(
+            |Arn { region, account, .. }| {
+                let is_served = |region| accounts.find(account, region).is_ok();
+                !region.contains(['*', '?']) && is_served(None) && !is_served(Some(region))
+            },
+        )
+    })
 }

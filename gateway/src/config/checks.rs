@@ -8,6 +8,7 @@ use qferry_engine::keys::parse_key;
 use qferry_engine::routes::LOCAL_BACKEND;
 use qferry_profiles::input::{Fault, Key};
 use qferry_profiles::{BackendKind, Library};
+use qferry_rules::accounts::AccountSettings;
 use qferry_rules::identity::is_principal;
 use qferry_rules::names::{can_be_alias, is_account_id, is_iam_name};
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ pub fn all(config: &Config) -> Vec<Fault> {
     let mut checks = Checks { config, faults: Vec::new() };
     checks.listeners();
     checks.identity();
+    checks.accounts();
     checks.access_keys_and_queues();
     checks.roles();
     checks.traces();
@@ -91,6 +93,73 @@ impl Checks<'_> {
         }
     }
 
+    fn accounts(&mut self) {
+        let (config, accounts) = (self.config, self.config.accounts());
+        let key = |list, index: usize| Key::of(list).join(index);
+        for (index, AccountSettings { id, regions }) in config.accounts.iter().enumerate() {
+            let key = key("accounts", index);
+            if !is_account_id(id) {
+                self.fail(key.join("id"), format!("must be 12 digits; found {id:?}"));
+            } else if config.account_aliases.contains(id) {
+                self.fail(
+                    key.join("id"),
+                    "is among account_aliases, which are names of the home account",
+                );
+            }
+            let regions = || {
+                regions
+                    .iter()
+                    .flatten()
+                    .enumerate()
+                    .map(|(at, it)| (key.join("regions").join(at), it))
+            };
+            for (key, region) in regions().filter(|(_, region)| !is_name(region, "-")) {
+                self.fail(key, format!("must be 1 to 63 of a-z, 0-9 and -; found {region:?}"));
+            }
+            self.distinct("", regions());
+        }
+        self.distinct(
+            "",
+            config
+                .accounts
+                .iter()
+                .enumerate()
+                .map(|(at, it)| (key("accounts", at).join("id"), &it.id)),
+        );
+        for (index, role) in config.roles.iter().enumerate() {
+            if let Err(why) = accounts.configured(role.account.as_deref(), None) {
+                self.fail(key("roles", index).join("account"), why);
+            }
+        }
+        for (index, route) in config.routes.iter().enumerate() {
+            if !accounts.iter().any(|account| route.applies_in(account)) {
+                let field = if route.region.is_some() { "region" } else { "account" };
+                self.fail(
+                    key("routes", index).join(field),
+                    "matches no account and region that is served. [[accounts]] can add one",
+                );
+            }
+        }
+        let queues = config
+            .queues
+            .iter()
+            .map(|it| (&it.account, &it.region))
+            .enumerate()
+            .map(|(at, it)| (key("queues", at), it));
+        let topics = config
+            .topics
+            .iter()
+            .map(|it| (&it.account, &it.region))
+            .enumerate()
+            .map(|(at, it)| (key("topics", at), it));
+        for (key, (account, region)) in queues.chain(topics) {
+            if let Err(why) = accounts.configured(account.as_deref(), region.as_deref()) {
+                let is_known = accounts.configured(account.as_deref(), None).is_ok();
+                self.fail(key.join(if is_known { "region" } else { "account" }), why);
+            }
+        }
+    }
+
     fn access_keys_and_queues(&mut self) {
         let config = self.config;
         let key = |list, index: usize, field| Key::of(list).join(index).join(field);
@@ -106,7 +175,12 @@ impl Checks<'_> {
                 self.fail(key("credentials", index, "principal"), message);
             }
         }
-        let queues = config.queues.iter().map(|queue| &queue.name).enumerate();
+        let accounts = config.accounts();
+        let queues = config
+            .queues
+            .iter()
+            .map(|it| it.full_name(&accounts).map_err(|_| &it.name))
+            .enumerate();
         self.distinct("", queues.map(|(i, name)| (key("queues", i, "name"), name)));
     }
 
@@ -124,7 +198,8 @@ impl Checks<'_> {
                 self.fail(key.join("issuer"), format!("{why}; or set jwks_file"));
             }
         }
-        self.distinct("", roles.iter().map(|(key, role)| (key.join("name"), &role.name)));
+        let accounts = self.config.accounts();
+        self.distinct("", roles.iter().map(|(key, role)| (key.join("name"), role.key(&accounts))));
     }
 
     fn traces(&mut self) {
@@ -200,7 +275,12 @@ impl Checks<'_> {
         for objection in config.destinations().objections() {
             self.object(&key, objection);
         }
-        let topics = config.topics.iter().map(|topic| &topic.name).enumerate();
+        let accounts = config.accounts();
+        let topics = config
+            .topics
+            .iter()
+            .map(|it| it.full_name(&accounts).map_err(|_| &it.name))
+            .enumerate();
         self.distinct("", topics.map(|(i, name)| (Key::of("topics").join(i).join("name"), name)));
     }
 

@@ -5,6 +5,7 @@ use qferry_engine::routes::{Choice, Unroutable};
 use qferry_profiles::card::DeadLetterMode;
 use qferry_profiles::input::{Fault, Key};
 use qferry_replica::declared::DeclaredQueue;
+use qferry_rules::accounts::{Account, FullName};
 use qferry_rules::attributes::check_declared;
 use qferry_rules::names::queue_type;
 use qferry_rules::policy::{Policy, Target};
@@ -16,14 +17,19 @@ impl Inspection {
         let mut faults = Vec::new();
         for (index, queue) in self.config.queues.iter().enumerate() {
             let key = Key::of("queues").join(index);
-            let choice = self.router.choose(&queue.name);
+            let (account, region) = (queue.account.as_deref(), queue.region.as_deref());
+            // An account or a region that is not served was reported when the file was loaded.
+            let Ok(account) = self.router.accounts.configured(account, region) else { continue };
+            // A name that is not valid is reported with the attributes.
+            let name = &FullName::trusted(account.prefix("sqs") + &queue.name.replace(':', " "));
+            let choice = self.router.choose(name);
             if let Some(why) = choice.as_ref().err().filter(|why| !self.blames_a_broken_route(why))
             {
                 faults.push(Fault::error(key.join("name"), why.to_string()));
             }
             faults.extend(self.attribute_faults(&key, queue, choice.ok()));
-            faults.extend(self.dead_letter_fault(&key, queue));
-            faults.extend(self.policy_fault(&key, queue));
+            faults.extend(self.dead_letter_fault(&key, queue, name));
+            faults.extend(policy_fault(&key, queue, account));
             if let Err(why) = tags::check(&queue.tags) {
                 faults.push(Fault::error(key.join("tags"), why.message));
             }
@@ -44,28 +50,22 @@ impl Inspection {
         faults.collect()
     }
 
-    fn policy_fault(&self, at: &Key, queue: &DeclaredQueue) -> Option<Fault> {
-        let policy = Policy::parse(queue.attributes().get("Policy")?).ok()?;
-        let why = policy.check(Target::queue(&self.config.account(), &queue.name)).err()?;
-        Some(Fault::error(at.join("attributes").join("Policy"), why.message))
-    }
-
     /// A policy that does not parse has been reported with the other attributes.
-    fn dead_letter_fault(&self, at: &Key, queue: &DeclaredQueue) -> Option<Fault> {
+    fn dead_letter_fault(&self, at: &Key, queue: &DeclaredQueue, name: &FullName) -> Option<Fault> {
         let key = at.join("attributes").join("RedrivePolicy");
         let policy = RedrivePolicy::parse(queue.attributes().get("RedrivePolicy")?).ok()?;
-        let target = self.config.queues.iter().find(|target| target.name == policy.target);
+        let target_name = name.sibling(&policy.target);
+        let target = target_name.as_ref().and_then(|name| self.declared_queue(name));
         let allow = target.map(|target| {
             let text = target.attributes().remove("RedriveAllowPolicy");
             text.and_then(|text| RedriveAllowPolicy::parse(&text).ok()).unwrap_or_default()
         });
-        let account = self.config.account();
+        let account = self.router.accounts.of(name);
         if let Err(why) = check_pair(&account, &queue.name, &policy, allow.as_ref()) {
             let fix = if target.is_none() { " Declare it under [[queues]] too." } else { "" };
             return Some(Fault::error(key, format!("{}{fix}", why.message)));
         }
-        let (from, to) =
-            (self.router.choose(&queue.name).ok()?, self.router.choose(&policy.target).ok()?);
+        let (from, to) = (self.router.choose(name).ok()?, self.router.choose(&target_name?).ok()?);
         let message = format!(
             "{} is on backend `{}` and {} on `{}`, so a dead-letter move is not atomic: \
              a crash can duplicate the message",
@@ -73,6 +73,11 @@ impl Inspection {
         );
         let atomic = from.card.dead_letters.mode == DeadLetterMode::Atomic;
         (atomic && from.backend != to.backend).then(|| Fault::warning(key, message))
+    }
+
+    pub(super) fn declared_queue(&self, name: &FullName) -> Option<&DeclaredQueue> {
+        let mut named = self.config.queues.iter().filter(|it| it.name == name.short());
+        named.find(|it| it.full_name(&self.router.accounts).as_ref() == Ok(name))
     }
 
     fn blames_a_broken_route(&self, why: &Unroutable) -> bool {
@@ -88,4 +93,10 @@ impl Inspection {
             }
         })
     }
+}
+
+fn policy_fault(at: &Key, queue: &DeclaredQueue, account: &Account) -> Option<Fault> {
+    let policy = Policy::parse(queue.attributes().get("Policy")?).ok()?;
+    let why = policy.check(Target::queue(account, &queue.name)).err()?;
+    Some(Fault::error(at.join("attributes").join("Policy"), why.message))
 }

@@ -4,10 +4,13 @@ use super::load::Inspection;
 use qferry_engine::routes::LOCAL_BACKEND;
 use qferry_profiles::input::{Fault, Key};
 use qferry_replica::declared::DeclaredSubscription;
+use qferry_rules::accounts::Account;
 use qferry_rules::attributes::QueueAttributes;
+use qferry_rules::caller::Caller;
 use qferry_rules::policy::Target;
 use qferry_rules::sns::topic::TopicSettings;
 use qferry_rules::tags;
+use std::sync::Arc;
 
 /// What SNS's envelope adds to a message that needs no escaping.
 const ENVELOPE_BYTES: u64 = 2048;
@@ -29,9 +32,12 @@ impl Inspection {
                     .err()
                     .map(|why| Fault::error(key.join("tags"), why.message)),
             );
-            let account = config.account();
+            let account =
+                self.router.accounts.configured(topic.account.as_deref(), topic.region.as_deref());
+            // An account or a region that is not served was reported when the file was loaded.
+            let Ok(account) = account else { continue };
             let checked = TopicSettings::parse(&topic.name, &topic.attributes()).and_then(|it| {
-                let target = Target::topic(&account, &topic.name);
+                let target = Target::topic(account, &topic.name);
                 it.policy.iter().try_for_each(|policy| policy.check(target)).map(|()| it)
             });
             match checked {
@@ -41,7 +47,7 @@ impl Inspection {
                         let key = key.join("subscriptions").join(index);
                         faults.extend(self.subscription_fault(
                             key,
-                            (&topic.name, &settings),
+                            (account, &topic.name, &settings),
                             subscription,
                         ));
                     }
@@ -54,13 +60,13 @@ impl Inspection {
     fn subscription_fault(
         &self,
         key: Key,
-        (topic_name, topic): (&str, &TopicSettings),
+        (account, topic_name, topic): (&Arc<Account>, &str, &TopicSettings),
         declared: &DeclaredSubscription,
     ) -> Option<Fault> {
-        let (config, account) = (&self.config, self.config.account());
-        let endpoint = declared.full_endpoint(&account);
+        let (config, accounts) = (&self.config, &self.router.accounts);
+        let endpoint = declared.full_endpoint(account);
         let checked = config.destinations().check(
-            &account,
+            accounts,
             topic,
             &declared.protocol,
             &endpoint,
@@ -70,15 +76,22 @@ impl Inspection {
             Ok(settings) => settings,
             Err(why) => return Some(Fault::error(key, why.message)),
         };
-        let name = account.name_in_arn(&endpoint)?;
+        let name = &accounts.queue_in_arn(&endpoint)?;
         let card = match self.router.choose(name) {
             Ok(route) => route.card,
             Err(why) => return Some(Fault::error(key.join("endpoint"), why.to_string())),
         };
-        let queue = config.queues.iter().find(|queue| queue.name == name);
-        let own = queue.and_then(|queue| QueueAttributes::parse(name, &queue.attributes()).ok());
+        let queue = self.declared_queue(name);
+        let own =
+            queue.and_then(|queue| QueueAttributes::parse(name.short(), &queue.attributes()).ok());
         let policy = own.as_ref().and_then(|own| own.policy.as_ref());
-        if let Err(why) = config.access().authorize_delivery(topic_name, name, policy, true) {
+        let (sns, owner) = (Caller::sns(account, topic_name), accounts.of(name));
+        if let Err(why) = config.access().authorize_delivery(
+            &sns,
+            Target::queue(&owner, name.short()),
+            policy,
+            true,
+        ) {
             return Some(Fault::error(key.join("endpoint"), why.message));
         }
         let takes =

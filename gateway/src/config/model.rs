@@ -13,7 +13,7 @@ use qferry_engine::routes::{LOCAL_BACKEND, Route, Router, leads_to};
 use qferry_profiles::card::ReceiptScope;
 use qferry_profiles::{BackendKind, Library};
 use qferry_replica::declared::{DeclaredQueue, DeclaredTopic};
-use qferry_rules::names::Account;
+use qferry_rules::accounts::{AccountSettings, Accounts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -52,6 +52,9 @@ pub struct Config {
     pub account_aliases: Vec<String>,
     /// The region in ARNs.
     pub region: String,
+    /// Further accounts and regions, each with queues and topics of its own. `account_id` and `region`
+    /// are the home.
+    pub accounts: Vec<AccountSettings>,
     /// Whether AWS's 60 s bars after a purge or a delete apply.
     pub cooldowns: bool,
     /// Lets a gateway with no credentials listen beyond loopback.
@@ -104,6 +107,7 @@ impl Default for Config {
             account_id: "000000000000".into(),
             account_aliases: Vec::new(),
             region: "us-east-1".into(),
+            accounts: Vec::new(),
             cooldowns: true,
             allow_anonymous: false,
             trusted_proxies: Vec::new(),
@@ -150,6 +154,7 @@ impl Config {
     pub fn router(&self, library: &Library) -> Router {
         let backends = self.all_backends().into_iter().map(|(name, it)| (name, it.into_settings()));
         Router {
+            accounts: self.accounts(),
             routes: self.routes.clone(),
             backends: backends.collect(),
             library: library.clone(),
@@ -159,17 +164,20 @@ impl Config {
         }
     }
 
-    pub fn account(&self) -> Account {
-        let (id, aliases) = (self.account_id.clone(), self.account_aliases.clone());
-        Account { id, aliases, region: self.region.clone() }
+    pub fn accounts(&self) -> Accounts {
+        Accounts::new(&self.account_id, &self.account_aliases, &self.region, &self.accounts)
     }
 
     pub fn access(&self) -> Access {
-        Access::new(self.account(), &self.credentials, &self.roles)
+        Access::new(self.accounts(), &self.credentials, &self.roles)
     }
 
     pub fn destinations(&self) -> Destinations {
-        Destinations::new(&self.sns, &self.account(), self.listen.ip().to_canonical().is_loopback())
+        Destinations::new(
+            &self.sns,
+            &self.accounts(),
+            self.listen.ip().to_canonical().is_loopback(),
+        )
     }
 
     /// The kind of a backend, `local` included.

@@ -4,8 +4,10 @@
 use super::model::Config;
 use qferry_profiles::input::{Fault, Key};
 use qferry_profiles::{Library, QueueType};
+use qferry_rules::accounts::Account;
 use qferry_rules::names::{check_queue_name, is_plain_name};
 use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::sync::Arc;
 use wildmatch::WildMatch;
 
 const FIFO_SUFFIX: &str = ".fifo";
@@ -13,7 +15,7 @@ const FIFO_SUFFIX: &str = ".fifo";
 const MAX_STEPS: usize = 500_000;
 
 pub fn unreachable_routes(config: &Config, library: &Library) -> Vec<Fault> {
-    let patterns: Vec<&str> = config.routes.iter().map(|route| route.pattern.as_str()).collect();
+    let accounts = config.accounts();
     let faults = config.routes.iter().enumerate().filter_map(|(index, route)| {
         let card = route.profile.as_deref().and_then(|name| library.get(name));
         let (pattern, only) = (&route.pattern, card.map(|card| card.queue_type));
@@ -26,7 +28,16 @@ pub fn unreachable_routes(config: &Config, library: &Library) -> Vec<Fault> {
                 "a queue's name is up to 80 letters, digits, - and _, \
                  with {FIFO_SUFFIX} at the end of a FIFO queue's"
             ),
-            (Search::Found(name), _) => shadowing(pattern, &name, &patterns[..index], only)?,
+            (Search::Found(name), _) => {
+    // A route is unreachable only if that is so in every account and region that it applies in.
+    let shadowed_in = |account: &Arc<Account>| {
+        // An empty pattern matches no name, and keeps the other routes' numbers.
+        let earlier = config.routes[..index].iter().map(|it| if it.applies_in(account) { it.pattern.as_str() } else { "" });
+        shadowing(pattern, &name, &earlier.collect::<Vec<_>>(), only)
+    };
+    let reasons = accounts.iter().filter(|it| route.applies_in(it)).map(shadowed_in);
+    reasons.collect::<Option<Vec<_>>>()?.into_iter().next()?
+}
             (Search::GaveUp, _) => return None,
         };
         let key = Key::of("routes").join(index).join("match");

@@ -16,14 +16,16 @@ static ACCESS: LazyLock<Access> = LazyLock::new(|| {
 pub fn check(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
     let Ok(policy) = Policy::parse(text).or_else(|_| Policy::parse_for_topic(text)) else { return };
-    policy.flaws(Target::queue(&Config::default().account(), "q"));
+    let home = ACCESS.accounts.home();
+    policy.flaws(Target::queue(home, "q"));
     let origin = Origin { address: Ipv4Addr::new(192, 0, 2, 7).into(), secure: true };
     let callers = [
         ACCESS.caller(ACCESS.credential("key"), origin),
-        Caller::sns("arn:aws:sns:us-east-1:000000000000:events"),
+        Caller::sns(home, "arn:aws:sns:us-east-1:000000000000:events"),
     ];
     let allows = |policy: &Policy| {
-        let allowed = |it: &&Caller| ACCESS.authorize(it, "SendMessage", "q", Some(policy)).is_ok();
+        let allowed =
+            |it: &&Caller| ACCESS.authorize(it, "SendMessage", home, "q", Some(policy)).is_ok();
         callers.iter().filter(allowed).count()
     };
     // Neither caller has a rule of its own. An escape could spell the word in another way.

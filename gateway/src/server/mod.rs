@@ -116,7 +116,6 @@ pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::R
 async fn open_stores(config: &Config, library: &Library, passive: bool) -> anyhow::Result<Stores> {
     let clock: Arc<dyn Clock> = Arc::new(SystemClock);
     let settings = StoreSettings {
-        account: config.account(),
         router: config.router(library).into(),
         encryption: config.encryption.clone(),
         cooldowns: config.cooldowns,

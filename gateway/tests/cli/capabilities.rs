@@ -16,7 +16,13 @@ async fn open_sqlite_under(change: fn(&mut Capabilities)) -> Result<()> {
     library.add(card).unwrap();
     let settings = Arc::new(qferry_sqlite::Settings { data_dir: folder.path().into() });
     let backends = [("main".into(), BackendSettings { kind, settings })].into();
-    let router = Router { routes: Vec::new(), backends, library, missing_adapter: |_| None };
+    let router = Router {
+        accounts: qferry::config::Config::default().accounts(),
+        routes: Vec::new(),
+        backends,
+        library,
+        missing_adapter: |_| None,
+    };
     let host = Host::detached(uuid::Uuid::nil(), Arc::new(SystemClock));
     Backends::new(&router, &host, 1 << 20).get("main")?.call(true, |to| to.ping()).await
 }

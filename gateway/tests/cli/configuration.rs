@@ -30,7 +30,8 @@ fn with_nothing_set_it_stays_on_loopback_and_uses_sqlite() {
     assert_eq!(config.listen.to_string(), "127.0.0.1:9324");
     assert_eq!(config.admin_listen().to_string(), "127.0.0.1:9325");
     assert_eq!(config.data_dir(), Path::new("qferry-data"));
-    let choice = config.router(&loaded.library).choose("a.fifo").unwrap();
+    let choice =
+        config.router(&loaded.library).choose(&config.accounts().queue("a.fifo").unwrap()).unwrap();
     assert_eq!((&*choice.backend, &*choice.card.name), ("local", "sqlite-fifo"));
 }
 

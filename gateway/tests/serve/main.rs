@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod access;
+mod accounts;
 mod assisted;
 mod aws;
 mod aws_faults;

@@ -5,8 +5,10 @@
 mod tests;
 
 use crate::identities::Access;
+use qferry_rules::accounts::Account;
 use qferry_rules::caller::Caller;
 use qferry_rules::error::{ApiError, Code, Result};
+use qferry_rules::identity::split_principal;
 use qferry_rules::policy::actions::{self, in_full};
 use qferry_rules::policy::{Effect, Policy, Request, Target};
 use wildmatch::WildMatch;
@@ -36,6 +38,7 @@ impl Access {
         &self,
         caller: &Caller,
         action: &str,
+        account: &Account,
         name: &str,
         policy: Option<&Policy>,
     ) -> Result<()> {
@@ -44,7 +47,7 @@ impl Access {
         }
         let action = &in_full(action);
         let service = action.split(':').next().unwrap_or_default();
-        let target = Target { account: &self.account, service, name };
+        let target = Target { account, service, name };
         self.decide(&Request { caller, action, target, subscriber: None }, policy, Grant::None)
     }
 
@@ -58,7 +61,7 @@ impl Access {
         let effect = policy.and_then(|policy| policy.effect_on(request));
         let is_granted = effect == Some(Effect::Allow) || grant == Grant::Implied;
         let rules_allow = || self.rules_allow(caller, action, |it| target.is_in_rule(it));
-        let why = match caller.is_stranger_to(&self.account) {
+        let why = match caller.is_stranger_to(target.account) {
             _ if effect == Some(Effect::Deny) => "its policy denies it",
             true if actions::is_owners_only(action) => "only the account that owns it may",
             true if !is_granted => "another account needs its policy to allow it",
@@ -76,12 +79,13 @@ impl Access {
     pub fn authorize_dead_letters(
         &self,
         caller: &Caller,
-        queue: &str,
+        target: Target,
         policy: Option<&Policy>,
     ) -> Result<()> {
-        let target = Target::queue(&self.account, queue);
         let send = Request { caller, action: "sqs:SendMessage", target, subscriber: None };
-        let administers = self.authorize(caller, "SetQueueAttributes", queue, policy).is_ok();
+        let administers = self
+            .authorize(caller, "SetQueueAttributes", target.account, target.name, policy)
+            .is_ok();
         let grant = if administers { Grant::Implied } else { Grant::None };
         self.decide(&send, policy, grant)
             .map_err(|why| why.code.because(format!("RedrivePolicy: {why}")))
@@ -90,13 +94,12 @@ impl Access {
     /// A subscription that the operator declared needs no grant in the queue's policy.
     pub fn authorize_delivery(
         &self,
-        topic: &str,
-        queue: &str,
+        sns: &Caller,
+        target: Target,
         policy: Option<&Policy>,
         is_declared: bool,
     ) -> Result<()> {
-        let (caller, target) = (&Caller::sns(topic), Target::queue(&self.account, queue));
-        let send = Request { caller, action: "sqs:SendMessage", target, subscriber: None };
+        let send = Request { caller: sns, action: "sqs:SendMessage", target, subscriber: None };
         self.decide(&send, policy, if is_declared { Grant::Implied } else { Grant::None })
     }
 
@@ -105,7 +108,11 @@ impl Access {
     /// action.
     pub fn authorize_outside(&self, caller: &Caller, action: &str, arn: &str) -> Result<()> {
         let covers = |it: &str| it == "*" || (it.contains(':') && WildMatch::new(it).matches(arn));
-        let why = match caller.is_stranger_to(&self.account) {
+        // A further account may use that key only for its own functions and streams.
+        let owner =
+            self.accounts.find(split_principal(arn).0, None).unwrap_or(self.accounts.home());
+        let why = match caller.is_stranger_to(self.accounts.home()) && caller.is_stranger_to(owner)
+        {
             _ if self.exempts(caller) => return Ok(()),
             true => "the gateway's own key does not act for another account",
             false if self.rules_allow(caller, action, covers) => return Ok(()),
@@ -121,17 +128,20 @@ impl Access {
         &'a self,
         caller: &'a Caller,
         action: &'a str,
+        account: &'a Account,
     ) -> Result<impl Fn(&str) -> bool + 'a> {
-        let why = match caller.is_stranger_to(&self.account) {
+        let why = match caller.is_stranger_to(account) {
             false
                 if self.exempts(caller) || self.rules_allow(caller, &in_full(action), |_| true) =>
             {
-                return Ok(move |name: &str| self.authorize(caller, action, name, None).is_ok());
+                return Ok(move |name: &str| {
+                    self.authorize(caller, action, account, name, None).is_ok()
+                });
             }
             false => "the key's rules do not allow it",
             true => "only that account may",
         };
-        Err(denial(caller, &in_full(action), &format!("account {}", self.account.id), why))
+        Err(denial(caller, &in_full(action), &format!("account {}", account.id), why))
     }
 
     fn rules_allow(&self, caller: &Caller, action: &str, covers: impl Fn(&str) -> bool) -> bool {

@@ -4,11 +4,13 @@ use crate::issuer::{Issuer, Source};
 use crate::settings::Role;
 use jsonwebtoken::errors::{Error, ErrorKind};
 use jsonwebtoken::{Validation, decode, decode_header};
+use qferry_rules::accounts::Accounts;
 use qferry_rules::error::{ApiError, Code, Result};
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+/// By [`Role::key`].
 pub struct Roles(HashMap<String, (Role, Arc<Issuer>)>);
 
 #[derive(Deserialize)]
@@ -18,12 +20,12 @@ struct Claims {
 }
 
 impl Roles {
-    pub fn new(roles: &[Role]) -> Self {
+    pub fn new(roles: &[Role], accounts: &Accounts) -> Self {
         let mut issuers = HashMap::new();
         let with_issuer = |role: &Role| {
             let issuer = issuers.entry(Source::of(role));
             let issuer = issuer.or_insert_with_key(|source| Arc::new(Issuer::new(source.clone())));
-            (role.name.clone(), (role.clone(), Arc::clone(issuer)))
+            (role.key(accounts), (role.clone(), Arc::clone(issuer)))
         };
         Self(roles.iter().map(with_issuer).collect())
     }

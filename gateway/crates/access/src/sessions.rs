@@ -14,6 +14,7 @@ const TAG_BYTES: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
     pub key_id: String,
+    /// The role's [key](crate::Role::key).
     pub role: String,
     /// The caller's `RoleSessionName`.
     pub name: String,
@@ -30,7 +31,7 @@ impl Session {
 
     /// What `SenderId` and `UserId` show.
     pub fn user_id(&self) -> String {
-        format!("{}:{}", self.role, self.name)
+        format!("{}:{}", self.role.rsplit('/').next().unwrap_or_default(), self.name)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The settings of keys, of roles and of trusted networks.
 
 use qferry_contract::Secret;
+use qferry_rules::accounts::Accounts;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::PathBuf;
@@ -10,6 +11,8 @@ use std::path::PathBuf;
 pub struct Role {
     /// Clients ask for `arn:aws:iam::<account>:role/<name>`.
     pub name: String,
+    /// The account that the role and its sessions belong to. Default: `account_id`.
+    pub account: Option<String>,
     /// The token's `iss`, exactly.
     #[schemars(length(min = 1))]
     pub issuer: String,
@@ -43,6 +46,20 @@ fn default_audience() -> String {
 impl Role {
     pub fn usual_session_seconds() -> u32 {
         3600
+    }
+
+    /// What sessions know the role by: its name, after its account's id unless that is the home's.
+    pub fn key(&self, accounts: &Accounts) -> String {
+        Self::key_of(accounts, self.account.as_deref().unwrap_or(&accounts.home().id), &self.name)
+    }
+
+    pub fn key_of(accounts: &Accounts, account: &str, name: &str) -> String {
+        if accounts.home().is_known_as(account) { name.into() } else { format!("{account}/{name}") }
+    }
+
+    pub fn arn(&self, accounts: &Accounts) -> String {
+        let account = accounts.configured(self.account.as_deref(), None).unwrap_or(accounts.home());
+        account.iam_arn(&format!("role/{}", self.name))
     }
 
     pub fn trusts(&self, subject: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use qferry_contract::{Error, ErrorKind, Result};
+use qferry_rules::accounts::FullName;
 use std::collections::BTreeMap;
 
 /// Nothing here has a deadline: the store sets one on each call.
@@ -114,6 +115,12 @@ impl From<String> for Value {
 impl From<&String> for Value {
     fn from(text: &String) -> Self {
         Self::Text(text.clone())
+    }
+}
+
+impl From<&FullName> for Value {
+    fn from(name: &FullName) -> Self {
+        name.as_str().into()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::database::{self, Database, Purpose, Row, failed};
 use qferry_contract::Result;
+use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::AttributeMap;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -23,14 +24,14 @@ impl Preview {
     }
 
     /// The `Policy` of each queue that has one.
-    pub async fn queue_policies(&self) -> Result<Vec<(String, String)>> {
+    pub async fn queue_policies(&self) -> Result<Vec<(FullName, String)>> {
         let select = "SELECT name, record FROM {schema}queues
             WHERE state <> 'deleted' AND record LIKE '%Policy%'";
         policies(self.read(select).await?)
     }
 
     /// The `Policy` of each topic that has one.
-    pub async fn topic_policies(&self) -> Result<Vec<(String, String)>> {
+    pub async fn topic_policies(&self) -> Result<Vec<(FullName, String)>> {
         policies(self.read("SELECT name, record FROM {schema}topics").await?)
     }
 
@@ -49,7 +50,7 @@ impl Preview {
     }
 }
 
-fn policies(records: Vec<Row>) -> Result<Vec<(String, String)>> {
+fn policies(records: Vec<Row>) -> Result<Vec<(FullName, String)>> {
     #[derive(Deserialize)]
     struct Record {
         attributes: AttributeMap,
@@ -57,7 +58,8 @@ fn policies(records: Vec<Row>) -> Result<Vec<(String, String)>> {
     let mut policies = Vec::new();
     for (name, record) in database::pairs(records)? {
         let Record { mut attributes } = serde_json::from_str(&record).map_err(failed)?;
-        policies.extend(attributes.remove("Policy").map(|policy| (name, policy)));
+        policies
+            .extend(attributes.remove("Policy").map(|policy| (FullName::trusted(name), policy)));
     }
     Ok(policies)
 }

@@ -93,9 +93,9 @@ async fn conclude(
         }
     }
     let letters: Vec<_> = given_up.iter().map(|(pending, ..)| *pending).collect();
-    let LiveSubscription { settings, record, .. } = to.subscription;
-    let stored = match settings.dead_letter_arn.as_ref().filter(|_| record.confirmed) {
-        Some(arn) => queue::store(to, arn, &letters, true).await,
+    let LiveSubscription { dead_letter_queue, record, .. } = to.subscription;
+    let stored = match dead_letter_queue.as_ref().filter(|_| record.confirmed) {
+        name @ Some(_) => queue::store(to, name, &letters, true).await,
         None => vec![Err(DeliveryError::Permanent("there is none".into())); letters.len()],
     };
     for ((pending, why, wait), stored) in given_up.into_iter().zip(stored) {

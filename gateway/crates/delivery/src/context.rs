@@ -6,6 +6,7 @@ use qferry_contract::{Clock, Result};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::Keyring;
 use qferry_engine::topics::TopicCatalog;
+use qferry_rules::accounts::FullName;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio::sync::OnceCell;
@@ -19,7 +20,7 @@ pub struct Context {
     /// The base of the links in notifications, in place of the one that each subscription stores.
     pub public_url: Option<String>,
     /// The pairs of a topic and a queue that the configuration connects. These need no policy.
-    pub declared: BTreeSet<(String, String)>,
+    pub declared: BTreeSet<(FullName, FullName)>,
     /// Empty until the first signature is needed, since making a key takes a while.
     pub signer: OnceCell<Signer>,
 }

@@ -138,7 +138,7 @@ async fn copies(
             Ok(content) => content,
             Err(why) if why.is_sound() => return Err(Code::Unavailable.because(why)),
             Err(why) => {
-                tracing::error!(topic = topic.record.name, id = %message.id, %why, "a message cannot be replayed");
+                tracing::error!(topic = %topic.record.name, id = %message.id, %why, "a message cannot be replayed");
                 continue;
             }
         };

@@ -2,10 +2,10 @@
 
 use crate::destinations::Destinations;
 use crate::kind::Kind;
+use qferry_rules::accounts::Accounts;
 use qferry_rules::attributes::AttributeMap;
 use qferry_rules::content::forbidden_character;
 use qferry_rules::error::{Result, invalid};
-use qferry_rules::names::Account;
 use qferry_rules::sns::filter::Filter;
 use qferry_rules::sns::subscription::{MAX_ENDPOINT_BYTES, SubscriptionSettings};
 use qferry_rules::sns::topic::{TopicSettings, USUAL_MESSAGE_BYTES};
@@ -14,7 +14,7 @@ impl Destinations {
     /// Reads a subscription's attributes, and checks that this gateway can deliver in that way.
     pub fn check(
         &self,
-        account: &Account,
+        accounts: &Accounts,
         topic: &TopicSettings,
         protocol: &str,
         endpoint: &str,
@@ -45,7 +45,7 @@ impl Destinations {
             return Err(invalid(format!("A {protocol} subscription needs a SubscriptionRoleArn.")));
         }
         refuse_if(
-            dead_letters.is_some_and(|arn| account.name_in_arn(arn).is_none()),
+            dead_letters.is_some_and(|arn| accounts.queue_in_arn(arn).is_none()),
             "RedrivePolicy needs the ARN of a queue of this gateway.",
         )?;
         refuse_if(

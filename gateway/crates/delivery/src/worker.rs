@@ -12,6 +12,7 @@ use qferry_control::records::{SubscriptionRecord, TopicRecord};
 use qferry_engine::queue::LiveQueue;
 use qferry_engine::queue_client::{LeasedQueue, Plan, QueueClient, Received};
 use qferry_engine::topics::{LiveSubscription, LiveTopic};
+use qferry_rules::accounts::FullName;
 use qferry_rules::error::Result;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -87,7 +88,7 @@ async fn remove_unconfirmed(context: &Context, topic: &LiveTopic) -> Result<()> 
 struct Worker {
     context: Arc<Context>,
     stopping: CancellationToken,
-    topic: String,
+    topic: FullName,
     /// The subscription's id.
     id: Uuid,
     client: Arc<QueueClient>,
@@ -216,10 +217,7 @@ async fn stays_inside(to: Recipient<'_>) -> Result<bool> {
         return Ok(false);
     }
     let catalog = &to.context.catalog;
-    for arn in
-        [to.endpoint()].into_iter().chain(to.subscription.settings.dead_letter_arn.as_deref())
-    {
-        let name = catalog.account.name_in_arn(arn).unwrap_or_default();
+    for name in to.subscription.queue.iter().chain(&to.subscription.dead_letter_queue) {
         let is_inside = |queue: Arc<LiveQueue>| {
             queue.client.backend.is_embedded()
                 || queue.placement.backend == to.topic.record.placement.backend

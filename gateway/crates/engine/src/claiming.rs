@@ -115,9 +115,11 @@ async fn with_true_counts(
 async fn dead_letters_of(catalog: &Catalog, queue: &LiveQueue) -> Result<Option<DeadLetters>> {
     let mode = queue.card.dead_letters.mode;
     let policy = queue.attributes.redrive.as_ref().filter(|_| mode != DeadLetterMode::Native);
-    let Some(policy) = policy else { return Ok(None) };
+    let Some((policy, target)) = policy.zip(queue.record.dead_letter_queue.as_ref()) else {
+        return Ok(None);
+    };
     // If its dead-letter queue is deleted or unusable, a queue goes on delivering its messages.
-    let target = match catalog.cached(&policy.target).await {
+    let target = match catalog.cached(target).await {
         Err(error) if error.kind == ErrorKind::Unusable => None,
         found => found?,
     };
@@ -127,7 +129,7 @@ async fn dead_letters_of(catalog: &Catalog, queue: &LiveQueue) -> Result<Option<
             && !moving::deduplicates_in_control_store(&catalog.store, &target);
         let redrive = Redrive {
             max_receives: policy.max_receives,
-            source_arn: catalog.account.arn(&queue.record.name),
+            source_arn: queue.native.arn.clone(),
             local_target: atomic.then(|| Queue::clone(&target.native)),
         };
         let target = Target { store: Arc::clone(&catalog.store), queue: target };

@@ -6,13 +6,16 @@ use qferry_contract::timing::Leased;
 use qferry_contract::{Counts, Micros, Queue, Result};
 use qferry_control::records::{Placement, QueueRecord, Stage};
 use qferry_profiles::{Card, Demand, Refusal, Tolerance, admit};
+use qferry_rules::accounts::Account;
 use qferry_rules::attributes::QueueAttributes;
 use qferry_rules::error::ApiError;
+use qferry_rules::policy::Target;
 use std::sync::Arc;
 use uuid::Uuid;
 
 pub struct LiveQueue {
     pub record: QueueRecord,
+    pub account: Arc<Account>,
     pub attributes: QueueAttributes,
     /// The placement that takes sends.
     pub placement: Placement,
@@ -28,6 +31,11 @@ pub struct LiveQueue {
 }
 
 impl LiveQueue {
+    /// The queue as policies see it.
+    pub fn target(&self) -> Target<'_> {
+        Target::queue(&self.account, self.record.name.short())
+    }
+
     pub fn admit(&self, demand: Demand) -> std::result::Result<(), Refusal> {
         admit(&self.card, &self.tolerate, demand)
     }

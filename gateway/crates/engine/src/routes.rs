@@ -3,6 +3,7 @@
 use qferry_contract::Settings;
 use qferry_profiles::input::did_you_mean;
 use qferry_profiles::{BackendKind, Card, Demand, Library, Tolerance, admit};
+use qferry_rules::accounts::{Account, Accounts, FullName};
 use qferry_rules::names::queue_type;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,6 +22,10 @@ pub struct Route {
     #[serde(rename = "match")]
     #[schemars(length(min = 1))]
     pub pattern: String,
+    /// Limits the route to the queues of this account. Default: every account.
+    pub account: Option<String>,
+    /// Limits the route to the queues of this region. Default: every region.
+    pub region: Option<String>,
     /// The name of a backend, or `local`.
     pub backend: String,
     /// Default: the backend kind's own, by queue type.
@@ -30,6 +35,18 @@ pub struct Route {
     pub tolerate: Vec<Tolerance>,
 }
 
+impl Route {
+    fn everything_to(backend: &str) -> Self {
+        let (account, region, profile, tolerate) = Default::default();
+        Self { pattern: "*".into(), account, region, backend: backend.into(), profile, tolerate }
+    }
+
+    pub fn applies_in(&self, account: &Account) -> bool {
+        self.account.as_deref().is_none_or(|id| account.is_known_as(id))
+            && self.region.as_deref().is_none_or(|region| account.region == region)
+    }
+}
+
 /// Whether these routes can place a new queue on `backend`.
 pub fn leads_to(routes: &[Route], backend: &str) -> bool {
     or_to_local(routes).iter().any(|route| route.backend == backend)
@@ -37,13 +54,7 @@ pub fn leads_to(routes: &[Route], backend: &str) -> bool {
 
 /// With no routes at all, every queue goes to `local`.
 fn or_to_local(routes: &[Route]) -> Cow<'_, [Route]> {
-    let to_local = || Route {
-        pattern: "*".into(),
-        backend: LOCAL_BACKEND.into(),
-        profile: None,
-        tolerate: Vec::new(),
-    };
-    if routes.is_empty() { vec![to_local()].into() } else { routes.into() }
+    if routes.is_empty() { vec![Route::everything_to(LOCAL_BACKEND)].into() } else { routes.into() }
 }
 
 /// One of the configured backends.
@@ -70,6 +81,7 @@ pub enum Unroutable {
 }
 
 pub struct Router {
+    pub accounts: Accounts,
     pub routes: Vec<Route>,
     /// By name, `local` included.
     pub backends: BTreeMap<String, BackendSettings>,
@@ -80,12 +92,12 @@ pub struct Router {
 
 impl Router {
     /// The first route that matches decides.
-    pub fn choose(&self, queue: &str) -> Result<Choice, Unroutable> {
+    pub fn choose(&self, queue: &FullName) -> Result<Choice, Unroutable> {
         let routes = or_to_local(&self.routes);
-        let route = routes.iter().find(|route| WildMatch::new(&route.pattern).matches(queue));
-        let route = route.ok_or_else(|| Unroutable::NoMatch(queue.into()))?;
+        let route = routes.iter().find(|route| self.matches(route, queue));
+        let route = route.ok_or_else(|| Unroutable::NoMatch(queue.to_string()))?;
         self.follow(route, queue).map_err(|reason| Unroutable::Refused {
-            queue: queue.into(),
+            queue: queue.to_string(),
             pattern: route.pattern.clone(),
             reason,
         })
@@ -94,19 +106,16 @@ impl Router {
     /// Where a queue would be on `backend`. If a route leads it there, that route's settings apply.
     pub fn on_backend(
         &self,
-        queue: &str,
+        queue: &FullName,
         backend: &str,
         profile: Option<&str>,
     ) -> Result<Choice, String> {
-        let leads_there = |route: &&Route| {
-            route.backend == backend && WildMatch::new(&route.pattern).matches(queue)
-        };
+        let leads_there = |route: &&Route| route.backend == backend && self.matches(route, queue);
         let found = self.routes.iter().find(leads_there);
         let route = Route {
-            pattern: queue.into(),
-            backend: backend.into(),
             profile: profile.map(str::to_owned).or(found.and_then(|route| route.profile.clone())),
             tolerate: found.map(|route| route.tolerate.clone()).unwrap_or_default(),
+            ..Route::everything_to(backend)
         };
         self.backend(backend)?;
         self.check_profile(&route)?;
@@ -139,9 +148,14 @@ impl Router {
         }
     }
 
-    fn follow(&self, route: &Route, queue: &str) -> Result<Choice, String> {
+    fn matches(&self, route: &Route, queue: &FullName) -> bool {
+        WildMatch::new(&route.pattern).matches(queue.short())
+            && route.applies_in(&self.accounts.of(queue))
+    }
+
+    fn follow(&self, route: &Route, queue: &FullName) -> Result<Choice, String> {
         let (BackendSettings { kind, settings }, wanted) =
-            (self.backend(&route.backend)?, queue_type(queue));
+            (self.backend(&route.backend)?, queue_type(queue.short()));
         let card = match &route.profile {
             Some(name) => self.library.find(name)?,
             None => (self.library.of_kind(*kind))

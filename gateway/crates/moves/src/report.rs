@@ -4,6 +4,7 @@ use crate::state::MOST_MOVES;
 use qferry_contract::Result;
 use qferry_control::Store;
 use qferry_control::records::{Move, Progress, RemovedCounts, Stage};
+use qferry_rules::accounts::FullName;
 use serde::{Deserialize, Serialize};
 
 /// How many stuck messages a move keeps track of.
@@ -18,7 +19,7 @@ pub struct Reports {
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
-    pub queue: String,
+    pub queue: FullName,
     pub from: String,
     pub to: String,
     pub phase: Phase,
@@ -47,7 +48,7 @@ impl std::fmt::Display for Phase {
 }
 
 /// The latest moves of a queue, and of those that were asked to move with it.
-pub async fn family_moves(store: &Store, queue: &str) -> Result<Vec<Move>> {
+pub async fn family_moves(store: &Store, queue: &FullName) -> Result<Vec<Move>> {
     let mut moves = Vec::new();
     for member in store.move_of(queue).await?.map(|task| task.family).unwrap_or_default() {
         moves.extend(store.move_of(&member).await?);

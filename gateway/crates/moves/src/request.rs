@@ -10,6 +10,7 @@ use qferry_engine::routes::Choice;
 use qferry_profiles::Card;
 use qferry_profiles::card::DeadLetterMode;
 use qferry_profiles::moving::Way;
+use qferry_rules::accounts::FullName;
 use qferry_rules::error::ApiError;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -55,12 +56,12 @@ enum Action {
 }
 
 /// Checks every queue that is to move before it changes any. Returns what the operator should know.
-pub async fn begin(moves: &Moves, name: &str, request: &Request) -> Result<Vec<String>> {
+pub async fn begin(moves: &Moves, name: &FullName, request: &Request) -> Result<Vec<String>> {
     if moves.catalog.passive.is_on() && !request.dry_run {
         return Err(Rejection::Refused(PASSIVE.into()));
     }
     let family = family_of(moves, name, &request.to).await?;
-    let profile_of = |member: &str| request.profile.as_deref().filter(|_| member == name);
+    let profile_of = |member: &FullName| request.profile.as_deref().filter(|_| member == name);
     let (mut notes, mut refusals, mut allotted) = (Vec::new(), Vec::new(), None);
     for member in &family {
         let queue = find(moves, member).await?;
@@ -103,20 +104,20 @@ pub async fn finish(moves: &Moves, all: &[Move]) -> qferry_contract::Result<()> 
     Ok(())
 }
 
-async fn find(moves: &Moves, name: &str) -> Result<Arc<LiveQueue>> {
+async fn find(moves: &Moves, name: &FullName) -> Result<Arc<LiveQueue>> {
     let found = moves.catalog.fresh(name).await?;
-    found.ok_or_else(|| Rejection::Refused(format!("There is no queue {name:?}.")))
+    found.ok_or_else(|| Rejection::Refused(format!("There is no queue {:?}.", name.as_str())))
 }
 
 /// The queue, its dead-letter queues, and the queues that a broker dead-letters into any of those.
-async fn family_of(moves: &Moves, name: &str, to: &str) -> Result<Vec<String>> {
+async fn family_of(moves: &Moves, name: &FullName, to: &str) -> Result<Vec<FullName>> {
     let (catalog, mut family) = (&moves.catalog, vec![name.to_owned()]);
     let mut next = 0;
     while let Some(member) = family.get(next).cloned() {
         let queue = find(moves, &member).await?;
         let mut related = Vec::new();
-        if let Some(policy) = &queue.attributes.redrive {
-            related.extend(catalog.fresh(&policy.target).await?.map(|_| policy.target.clone()));
+        if let Some(target) = &queue.record.dead_letter_queue {
+            related.extend(catalog.fresh(target).await?.map(|_| target.clone()));
         }
         for source in catalog.store.source_names(&member, "", u32::MAX).await? {
             let is_native =
@@ -248,7 +249,7 @@ async fn carry_out(
     moves: &Moves,
     queue: &LiveQueue,
     action: Action,
-    family: &[String],
+    family: &[FullName],
     allotted: &mut Option<Placement>,
 ) -> qferry_contract::Result<bool> {
     let catalog = &moves.catalog;
@@ -259,7 +260,7 @@ async fn carry_out(
         (Action::Begin(_), Some(placement)) => placement.clone(),
         (Action::Begin(Choice { backend, card, tolerate }), None) => {
             let (id, client) = (random::id(), catalog.backends.get(&backend)?);
-            let resource = client.call(true, |to| to.allot(&queue.record.name, id)).await?;
+            let resource = client.call(true, |to| to.allot(queue.record.name.short(), id)).await?;
             let (profile, epoch) = (card.name.clone(), queue.placement.epoch + 1);
             allotted.insert(Placement { id, backend, profile, tolerate, resource, epoch }).clone()
         }

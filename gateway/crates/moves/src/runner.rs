@@ -81,7 +81,7 @@ async fn run(moves: Arc<Moves>, task: Move, asked_at: Instant, was_interrupted: 
         Err(error) => {
             let why = format!("{error:#}");
             if task.lock().progress.paused.replace(why.clone()).is_none() {
-                tracing::warn!(queue, why, "a move is paused, and will be taken up again");
+                tracing::warn!(%queue, why, "a move is paused, and will be taken up again");
             }
             RETRY_PAUSE
         }

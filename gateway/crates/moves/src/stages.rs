@@ -10,6 +10,7 @@ use qferry_contract::{Hold, Micros, Result, random, seconds};
 use qferry_control::database::Statement;
 use qferry_control::records::{GRACE, Move, MoveState, Placement, QueueRecord, Site, Stage, State};
 use qferry_engine::queue::LiveQueue;
+use qferry_rules::accounts::FullName;
 use uuid::Uuid;
 
 const FORMER_PLACEMENTS: usize = 4;
@@ -20,7 +21,7 @@ impl Moves {
         &self,
         queue: &LiveQueue,
         target: Placement,
-        family: &[String],
+        family: &[FullName],
     ) -> Result<bool> {
         let (id, now) = (random::id(), self.catalog.store.now().await?);
         let task = self.recording_new_move(
@@ -39,7 +40,11 @@ impl Moves {
     }
 
     /// Cancels a move that has not been cut. If it was reversing another move, that one resumes.
-    pub(crate) async fn call_off_move(&self, queue: &LiveQueue, family: &[String]) -> Result<bool> {
+    pub(crate) async fn call_off_move(
+        &self,
+        queue: &LiveQueue,
+        family: &[FullName],
+    ) -> Result<bool> {
         let (record, id, now) = (&queue.record, random::id(), self.catalog.store.now().await?);
         let (Some(called_off), [target, staying]) = (&record.moving.now, &record.placements[..])
         else {
@@ -77,12 +82,13 @@ impl Moves {
     fn recording_new_move(
         &self,
         id: Uuid,
-        queue: &str,
+        queue: &FullName,
         placements: [&Placement; 2],
-        family: &[String],
+        family: &[FullName],
         started_at: Micros,
     ) -> Result<Vec<Statement>> {
-        let ([from, to], queue, family) = (placements.map(Site::from), queue.into(), family.into());
+        let ([from, to], queue, family) =
+            (placements.map(Site::from), queue.clone(), family.into());
         let task = Move { id, version: id, queue, from, to, family, started_at, ..Move::default() };
         self.catalog.store.inserting_move(&task)
     }

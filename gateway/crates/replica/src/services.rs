@@ -75,7 +75,7 @@ impl Replica {
             access: access.clone(),
             clock: clock.clone(),
             public_url,
-            declared: declared.deliveries(&catalog.account),
+            declared: declared.deliveries(&catalog.accounts),
             signer: Default::default(),
         });
         let sns = Arc::new(Sns { context, destinations: destinations.into(), own_url });

@@ -7,11 +7,10 @@ use qferry_engine::backends::Backends;
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::{Encryption, Secrets};
 use qferry_engine::routes::Router;
-use qferry_rules::names::Account;
+use qferry_rules::accounts::Accounts;
 use std::sync::Arc;
 
 pub struct StoreSettings {
-    pub account: Account,
     pub router: Arc<Router>,
     pub encryption: Option<Encryption>,
     /// Whether a purge or a delete starts AWS's 60 s cooldown.
@@ -34,9 +33,9 @@ impl Stores {
         settings: StoreSettings,
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Self> {
-        let StoreSettings { account, router, encryption, cooldowns, max_buffered_bytes, passive } =
-            settings;
+        let StoreSettings { router, encryption, cooldowns, max_buffered_bytes, passive } = settings;
         let store = Arc::new(store);
+        check_accounts(&store, &router.accounts).await?;
         let passive = Passive::read(&store, passive).await?;
         let secrets = Secrets::open(encryption.as_ref(), &store, Arc::clone(&clock)).await?;
         let host = Host {
@@ -46,7 +45,7 @@ impl Stores {
         };
         let backends = Backends::new(&router, &host, max_buffered_bytes);
         check_backends(&backends).await?;
-        let catalog = Catalog::start(store, backends, router, account, cooldowns, passive).into();
+        let catalog = Catalog::start(store, backends, router, cooldowns, passive).into();
         Ok(Self { catalog, secrets, clock })
     }
 }
@@ -60,6 +59,28 @@ async fn check_backends(backends: &Backends) -> anyhow::Result<()> {
     for (client, answer) in join_all(checks).await {
         if let Some(error) = answer.err().filter(|error| error.kind == ErrorKind::Unusable) {
             anyhow::bail!("backend {}: {error}", client.name);
+        }
+    }
+    Ok(())
+}
+
+/// Fails if the configuration would hide stored queues or topics behind others of the same ARNs.
+/// Those in an account or a region that is no longer served are only out of reach, and are kept.
+async fn check_accounts(store: &Store, accounts: &Accounts) -> anyhow::Result<()> {
+    for name in store.one_name_of_each_account().await? {
+        let Some((id, region)) = name.account_and_region() else { continue };
+        match accounts.iter().find(|it| it.is_known_as(id) && it.region == region) {
+            Some(served)
+                if [served.prefix("sqs"), served.prefix("sns")]
+                    .iter()
+                    .any(|it| it == name.prefix()) => {}
+            Some(_) => anyhow::bail!(
+                "{name} is stored apart from the home, and account_id, account_aliases or region \
+                 now gives its ARN to the home. Put those keys back"
+            ),
+            None => {
+                tracing::warn!(account = id, region, example = %name, "no call can reach what is stored for this account and region: [[accounts]] lacks them")
+            }
         }
     }
     Ok(())

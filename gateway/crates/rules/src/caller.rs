@@ -1,9 +1,11 @@
 //! Who makes a call.
 
+use crate::accounts::{Account, Accounts};
+use crate::error::{Result, invalid};
 use crate::identity::{Identity, split_principal};
-use crate::names::Account;
 use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
 
 pub(crate) const SNS_SERVICE: &str = "sns.amazonaws.com";
 
@@ -25,6 +27,12 @@ pub struct Caller {
     /// The topic that SNS is delivering from, if SNS is the caller.
     #[serde(default)]
     pub source_topic: Option<String>,
+    /// The account and the region of that topic.
+    #[serde(skip)]
+    pub source_account: Option<Arc<Account>>,
+    /// The region that the request was signed for. It is read only where `[[accounts]]` is set.
+    #[serde(skip)]
+    pub region: Option<String>,
     #[serde(default)]
     pub role: Option<String>,
     /// The call came through the admin listener, and no rule or policy binds it.
@@ -37,8 +45,17 @@ impl Caller {
     const WITHIN: Origin = Origin { address: IpAddr::V4(Ipv4Addr::UNSPECIFIED), secure: true };
 
     pub fn new(principal: impl Into<String>, origin: Origin) -> Self {
-        let (key_id, source_topic, role, is_operator) = Default::default();
-        Self { key_id, principal: principal.into(), origin, source_topic, role, is_operator }
+        let (key_id, source_topic, source_account, region, role, is_operator) = Default::default();
+        Self {
+            key_id,
+            principal: principal.into(),
+            origin,
+            source_topic,
+            source_account,
+            region,
+            role,
+            is_operator,
+        }
     }
 
     pub fn following_a_link(origin: Origin) -> Self {
@@ -49,8 +66,9 @@ impl Caller {
         self.key_id.is_none() && self.principal == Self::ANONYMOUS
     }
 
-    pub fn sns(topic: &str) -> Self {
-        Self { source_topic: Some(topic.into()), ..Self::new(SNS_SERVICE, Self::WITHIN) }
+    pub fn sns(account: &Arc<Account>, topic: &str) -> Self {
+        let (source_topic, source_account) = (Some(topic.into()), Some(Arc::clone(account)));
+        Self { source_topic, source_account, ..Self::new(SNS_SERVICE, Self::WITHIN) }
     }
 
     pub fn operator() -> Self {
@@ -62,9 +80,17 @@ impl Caller {
         self.source_topic.is_none().then(|| split_principal(&self.principal).0)
     }
 
-    /// Whether the caller belongs to another account than the gateway's.
-    pub fn is_stranger_to(&self, home: &Account) -> bool {
-        !self.is_operator && self.account().is_some_and(|id| !home.is_known_as(id))
+    /// Whether the caller belongs to another account than `owner`.
+    pub fn is_stranger_to(&self, owner: &Account) -> bool {
+        !self.is_operator && self.account().is_some_and(|id| !owner.is_known_as(id))
+    }
+
+    /// The account and the region of a call that names no account. A caller whose own account is not
+    /// served calls on the home account, as a stranger.
+    pub fn namespace<'a>(&self, accounts: &'a Accounts) -> Result<&'a Arc<Account>> {
+        let own = self.account().filter(|id| accounts.find(id, None).is_ok());
+        let found = accounts.find(own.unwrap_or(&accounts.home().id), self.region.as_deref());
+        found.map_err(|why| invalid(format!("The call is for a region that is not served: {why}.")))
     }
 
     pub(crate) fn identity(&self) -> Option<Identity<'_>> {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads a store or the network, so the services and `qferry validate` share these rules.
 
+pub mod accounts;
 pub mod attributes;
 pub mod batch;
 pub mod caller;

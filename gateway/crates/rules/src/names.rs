@@ -5,17 +5,6 @@ use qferry_profiles::QueueType;
 
 const MAX_NAME: usize = 80;
 
-/// How the regions of each partition start, as in the SDKs' list. All others are in `aws`.
-const PARTITIONS: [(&str, &str); 7] = [
-    ("cn-", "aws-cn"),
-    ("us-gov-", "aws-us-gov"),
-    ("us-iso-", "aws-iso"),
-    ("us-isob-", "aws-iso-b"),
-    ("eu-isoe-", "aws-iso-e"),
-    ("us-isof-", "aws-iso-f"),
-    ("eusc-", "aws-eusc"),
-];
-
 pub fn queue_type(name: &str) -> QueueType {
     if name.ends_with(".fifo") { QueueType::Fifo } else { QueueType::Classic }
 }
@@ -51,18 +40,47 @@ pub fn check_token(parameter: &str, value: &str) -> Result<()> {
     )))
 }
 
-/// The account and the queue name in an ARN. The region is not compared: a gateway has one.
+/// The account and the queue name in an ARN.
 pub fn split_arn(arn: &str) -> Option<(&str, &str)> {
     split_arn_of("sqs", arn)
 }
 
 pub fn split_arn_of<'a>(service: &str, arn: &'a str) -> Option<(&'a str, &'a str)> {
-    match arn.splitn(6, ':').collect::<Vec<_>>()[..] {
-        ["arn", _, of, _, account, name] if of == service && !name.is_empty() => {
-            Some((account, name))
+    Arn::of(service, arn).map(|arn| (arn.account, arn.name))
+}
+
+/// The parts of an ARN that identify a resource. Any partition is accepted.
+#[derive(Clone, Copy)]
+pub struct Arn<'a> {
+    pub region: &'a str,
+    pub account: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> Arn<'a> {
+    pub fn of(service: &str, text: &'a str) -> Option<Self> {
+        let mut parts = text.splitn(6, ':');
+        match std::array::from_fn(|_| parts.next()) {
+            [Some("arn"), _, Some(of), Some(region), Some(account), Some(name)]
+                if of == service && !name.is_empty() =>
+            {
+                Some(Self { region, account, name })
+            }
+            _ => None,
         }
-        _ => None,
     }
+}
+
+/// The account, if there is one, and the queue name in a URL, a path or a bare name. The host is ignored.
+pub fn split_url(url: &str) -> Result<(Option<&str>, &str)> {
+    let path = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').map_or("", |(_, path)| path),
+        None => url,
+    };
+    let mut segments = path.rsplit('/').filter(|segment| !segment.is_empty());
+    let no_name = || Code::InvalidAddress.because(format!("QueueUrl {url:?} names no queue."));
+    let name = segments.next().ok_or_else(no_name)?;
+    Ok((segments.next(), name))
 }
 
 pub fn is_account_id(text: &str) -> bool {
@@ -74,81 +92,22 @@ pub fn can_be_alias(text: &str) -> bool {
     is_account_id(text) || text == "queue"
 }
 
-/// The account that this gateway answers as.
-#[derive(Clone, Debug)]
-pub struct Account {
-    pub id: String,
-    pub aliases: Vec<String>,
-    pub region: String,
-}
-
-impl Account {
-    pub fn ids(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(&self.id).chain(&self.aliases).map(String::as_str)
-    }
-
-    pub fn is_known_as(&self, id: &str) -> bool {
-        self.ids().any(|known| known == id)
-    }
-
-    /// Whether two ids name the same account. They do if they are equal, or are both names of this
-    /// one.
-    pub fn are_one(&self, first: &str, second: &str) -> bool {
-        first == second || (self.is_known_as(first) && self.is_known_as(second))
-    }
-
-    pub fn partition(&self) -> &'static str {
-        let known = PARTITIONS.iter().find(|(start, _)| self.region.starts_with(start));
-        known.map_or("aws", |(_, partition)| partition)
-    }
-
-    /// `resource` is such as `root` or `user/NAME`.
-    pub fn iam_arn(&self, resource: &str) -> String {
-        format!("arn:{}:iam::{}:{resource}", self.partition(), self.id)
-    }
-
-    pub fn arn(&self, queue: &str) -> String {
-        self.arn_as("sqs", &self.id, queue)
-    }
-
-    pub fn arn_as(&self, service: &str, id: &str, name: &str) -> String {
-        format!("arn:{}:{service}:{}:{id}:{name}", self.partition(), self.region)
-    }
-
-    pub fn name_in_arn<'a>(&self, arn: &'a str) -> Option<&'a str> {
-        split_arn(arn).filter(|(account, _)| self.is_known_as(account)).map(|(_, name)| name)
-    }
-
-    /// The queue that a URL, a path or a bare name stands for, whatever the host.
-    pub fn name_in_url<'a>(&self, url: &'a str) -> Result<&'a str> {
-        let path = match url.split_once("://") {
-            Some((_, rest)) => rest.split_once('/').map_or("", |(_, path)| path),
-            None => url,
-        };
-        let mut segments = path.rsplit('/').filter(|segment| !segment.is_empty());
-        let Some(name) = segments.next() else {
-            return Err(Code::InvalidAddress.because(format!("QueueUrl {url:?} names no queue.")));
-        };
-        match segments.next() {
-            Some(account) if !self.is_known_as(account) => Err(self.unknown_account(account)),
-            _ => Ok(name),
-        }
-    }
-
-    pub fn unknown_account(&self, account: &str) -> ApiError {
-        let advice =
-            if can_be_alias(account) { ", and account_aliases can add that one" } else { "" };
-        no_queue(format!(
-            "there are none in account {account:?}. This gateway's account is {}{advice}",
-            self.id
-        ))
-    }
-}
-
 /// IAM's rule for the name of a role or a session.
 pub fn is_iam_name(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_+=,.@-".contains(&byte);
     (1..=64).contains(&text.len()) && text.bytes().all(is_allowed)
+}
+
+pub fn check_topic_name(name: &str) -> Result<()> {
+    let stem = name.strip_suffix(".fifo").unwrap_or(name);
+    let is_plain = stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if is_plain && !stem.is_empty() && name.len() <= 256 {
+        return Ok(());
+    }
+    Err(invalid(format!(
+        "A topic's name is 1 to 256 letters, digits, hyphens or underscores, with .fifo at the end \
+         for a FIFO topic; got {name:?}."
+    )))
 }
 
 #[cfg(test)]
@@ -157,12 +116,10 @@ mod tests {
 
     #[test]
     fn a_queue_is_found_by_account_and_name_whatever_the_host() {
-        let account = Account { id: "1".into(), aliases: vec!["2".into()], region: "r".into() };
-        for url in ["q", "/1/q", "/1/q/", "https://sqs.r.amazonaws.com/2/q", "http://h/base/1/q"] {
-            assert_eq!(account.name_in_url(url), Ok("q"), "{url}");
+        assert_eq!(split_url("q"), Ok((None, "q")));
+        for url in ["/1/q", "/1/q/", "https://sqs.r.amazonaws.com/1/q", "http://h/base/1/q"] {
+            assert_eq!(split_url(url), Ok((Some("1"), "q")), "{url}");
         }
-        let code_of = |url| account.name_in_url(url).unwrap_err().code;
-        assert_eq!(code_of("http://h/3/q"), Code::QueueDoesNotExist);
-        assert_eq!(code_of("http://h"), Code::InvalidAddress);
+        assert_eq!(split_url("http://h").unwrap_err().code, Code::InvalidAddress);
     }
 }

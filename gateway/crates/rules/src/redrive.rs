@@ -1,7 +1,8 @@
 //! `RedrivePolicy` and `RedriveAllowPolicy`.
 
+use crate::accounts::Account;
 use crate::error::{Result, invalid};
-use crate::names::{Account, queue_type, split_arn};
+use crate::names::{queue_type, split_arn};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -98,7 +99,7 @@ pub fn check_pair(
         Err(invalid(format!("RedrivePolicy: the dead-letter queue {} {why}.", policy.target_arn)))
     };
     if account.name_in_arn(&policy.target_arn).is_none() {
-        return refuse(&format!("is not in account {} or one of its aliases", account.id));
+        return refuse(&format!("is not in {}", account.in_words()));
     }
     if policy.target == source {
         return refuse("is the queue itself");

@@ -4,12 +4,14 @@ use crate::state::Sns;
 use qferry_access::Grant;
 use qferry_control::records::TopicRecord;
 use qferry_engine::topics::LiveTopic;
+use qferry_rules::accounts::{Account, FullName};
 use qferry_rules::caller::Caller;
 use qferry_rules::error::{Code, Result, invalid};
 use qferry_rules::identity::split_principal;
-use qferry_rules::names::split_arn_of;
+use qferry_rules::names::Arn;
+use qferry_rules::names::check_topic_name;
 use qferry_rules::policy::{Request, Target};
-use qferry_rules::sns::topic::{check_topic_name, no_topic};
+use qferry_rules::sns::topic::no_topic;
 use std::sync::Arc;
 use uuid::Uuid;
 
@@ -36,29 +38,54 @@ impl Call<'_> {
         }
     }
 
-    pub(crate) fn topic_name<'a>(&self, arn: Option<&'a str>) -> Result<&'a str> {
-        let parts = arn.and_then(|arn| split_arn_of("sns", arn));
-        let (account, name) = parts.ok_or_else(|| invalid("TopicArn must be a topic's ARN."))?;
+    /// The account and the region of a call that names no topic.
+    pub(crate) fn own_account(&self) -> Result<&Account> {
+        Ok(self.caller.namespace(self.sns.accounts())?)
+    }
+
+    pub(crate) fn topic_name(&self, arn: Option<&str>) -> Result<FullName> {
+        let arn = arn.and_then(|arn| Arn::of("sns", arn));
+        let Arn { region, account, name } =
+            arn.ok_or_else(|| invalid("TopicArn must be a topic's ARN."))?;
         check_topic_name(name)?;
-        self.sns.account().is_known_as(account).then_some(name).ok_or_else(no_topic)
+        if let Some(signed) = self.caller.region.as_ref().filter(|signed| *signed != region) {
+            return Err(invalid(format!(
+                "TopicArn is in {region:?}, and the call is for {signed:?}."
+            )));
+        }
+        self.sns.accounts().find(account, Some(region)).map_err(|_| no_topic())?.topic(name)
+    }
+
+    pub(crate) fn authorize(
+        &self,
+        action: &str,
+        name: &FullName,
+        topic: Option<&LiveTopic>,
+    ) -> Result<()> {
+        let (account, policy) =
+            (self.sns.accounts().of(name), topic.and_then(|it| it.settings.policy.as_ref()));
+        self.sns.context.access.authorize(&self.caller, action, &account, name.short(), policy)
     }
 
     /// Only a caller who could use the topic learns that it does not exist.
-    pub(crate) fn admit_to<T: AsRef<LiveTopic>>(&self, name: &str, found: Option<T>) -> Result<T> {
-        let policy = found.as_ref().and_then(|topic| topic.as_ref().settings.policy.as_ref());
-        self.sns.context.access.authorize(&self.caller, self.permission, name, policy)?;
+    pub(crate) fn admit_to<T: AsRef<LiveTopic>>(
+        &self,
+        name: &FullName,
+        found: Option<T>,
+    ) -> Result<T> {
+        self.authorize(self.permission, name, found.as_ref().map(T::as_ref))?;
         found.ok_or_else(no_topic)
     }
 
     pub(crate) async fn topic_at(&self, arn: Option<&str>) -> Result<Arc<LiveTopic>> {
-        let name = self.topic_name(arn)?;
+        let name = &self.topic_name(arn)?;
         self.admit_to(name, self.sns.context.topics.fresh(name).await?)
     }
 
     /// Edits the topic's latest record, if the caller may make this call on it.
     pub(crate) async fn edit_topic<T>(
         &self,
-        name: &str,
+        name: &FullName,
         edit: impl Fn(&LiveTopic, &mut TopicRecord) -> Result<T>,
     ) -> Result<T> {
         let change = |topic: Option<&LiveTopic>, record: &mut Option<TopicRecord>| {
@@ -69,12 +96,13 @@ impl Call<'_> {
 
     fn decide_on_topic(
         &self,
-        name: &str,
+        name: &FullName,
         topic: Option<&LiveTopic>,
         subscriber: Option<(&str, &str)>,
         grant: Grant,
     ) -> Result<()> {
-        let target = Target::topic(self.sns.account(), name);
+        let account = self.sns.accounts().of(name);
+        let target = Target::topic(&account, name.short());
         let request = Request { caller: &self.caller, action: self.permission, target, subscriber };
         let policy = topic.and_then(|topic| topic.settings.policy.as_ref());
         self.sns.context.access.decide(&request, policy, grant)
@@ -82,7 +110,7 @@ impl Call<'_> {
 
     pub(crate) fn authorize_subscriber(
         &self,
-        name: &str,
+        name: &FullName,
         topic: Option<&LiveTopic>,
         protocol: &str,
         endpoint: &str,
@@ -96,13 +124,13 @@ impl Call<'_> {
     /// As on AWS, another account may act on the subscriptions that it made, and on no others.
     pub(crate) fn admit_to_subscription<'t>(
         &self,
-        name: &str,
+        name: &FullName,
         topic: Option<&'t LiveTopic>,
         id: Uuid,
     ) -> Result<&'t LiveTopic> {
         let maker = topic.and_then(|topic| topic.subscription(id));
         let grant = match maker.map(|it| split_principal(&it.record.principal).0) {
-            Some(maker) if self.caller.is_stranger_to(self.sns.account()) => {
+            Some(maker) if self.caller.is_stranger_to(&self.sns.accounts().of(name)) => {
                 if Some(maker) != self.caller.account() {
                     return Err(Code::AccessDenied.because(format!(
                         "{} is not authorized to perform {} on another account's subscription.",

@@ -9,6 +9,7 @@ use qferry_delivery::filtering::partition_by_filter;
 use qferry_delivery::notification::{self, NOTIFICATION, Notification, Recipient};
 use qferry_engine::keys::Sealer;
 use qferry_engine::topics::{LiveSubscription, LiveTopic};
+use qferry_rules::accounts::FullName;
 use qferry_rules::batch;
 use qferry_rules::content::{self, AttributeValue, MAX_TRACE_HEADER_BYTES};
 use qferry_rules::error::{ApiError, Code, Result, invalid, missing};
@@ -52,7 +53,7 @@ impl Publish {
 }
 
 async fn topic_at(call: &Call<'_>, arn: Option<&str>) -> Result<Arc<LiveTopic>> {
-    let name = call.topic_name(arn)?;
+    let name = &call.topic_name(arn)?;
     call.admit_to(name, call.sns.context.topics.cached(name).await?)
 }
 
@@ -271,7 +272,7 @@ fn attributes(given: &Map<AttributeValue>) -> Result<Vec<Attribute>> {
 /// Puts a confirmation of this kind in the subscription's outbox.
 pub(crate) async fn ask_to_confirm(
     sns: &Sns,
-    topic: &str,
+    topic: &FullName,
     subscription: Uuid,
     kind: &str,
 ) -> Result<()> {

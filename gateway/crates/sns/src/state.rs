@@ -3,9 +3,9 @@
 use qferry_control::records::TopicRecord;
 use qferry_delivery::{Context, Destinations};
 use qferry_engine::topics::LiveTopic;
+use qferry_rules::accounts::{Accounts, FullName};
 use qferry_rules::attributes::AttributeMap;
 use qferry_rules::error::{Code, Result};
-use qferry_rules::names::Account;
 use qferry_rules::sns::subscription::SubscriptionSettings;
 use qferry_rules::sns::topic::{TopicSettings, USUAL_MESSAGE_BYTES};
 use std::sync::Arc;
@@ -25,8 +25,8 @@ pub struct Sns {
 }
 
 impl Sns {
-    pub(crate) fn account(&self) -> &Account {
-        &self.context.catalog.account
+    pub(crate) fn accounts(&self) -> &Accounts {
+        &self.context.catalog.accounts
     }
 
     /// Reads a subscription's attributes, and checks that this gateway can deliver in that way.
@@ -37,13 +37,13 @@ impl Sns {
         endpoint: &str,
         attributes: &AttributeMap,
     ) -> Result<SubscriptionSettings> {
-        self.destinations.check(self.account(), topic, protocol, endpoint, attributes)
+        self.destinations.check(self.accounts(), topic, protocol, endpoint, attributes)
     }
 
     /// Gives `change` the topic's latest record, or none, to edit. It may be called more than once.
     pub(crate) async fn change_topic<T>(
         &self,
-        name: &str,
+        name: &FullName,
         change: impl Fn(Option<&LiveTopic>, &mut Option<TopicRecord>) -> Result<T>,
     ) -> Result<T> {
         self.context.topics.change(name, |topic| self.check_limits(topic), change).await

@@ -10,9 +10,9 @@ use qferry_control::records::{Confirmation, SubscriptionRecord, TopicRecord};
 use qferry_delivery::notification::{SUBSCRIBED, UNSUBSCRIBED};
 use qferry_delivery::{Kind, replay};
 use qferry_engine::topics::{LiveSubscription, LiveTopic};
+use qferry_rules::accounts::{Account, Accounts, FullName};
 use qferry_rules::attributes::AttributeMap;
 use qferry_rules::error::{ApiError, Code, Result, invalid, required};
-use qferry_rules::names::Account;
 use qferry_rules::params::Map;
 use qferry_rules::sns::attributes::{self, flag, merge};
 use qferry_rules::sns::topic::no_topic;
@@ -52,25 +52,33 @@ impl Wanted {
     /// One that no request made: it is declared, or imported.
     pub fn by_operator(
         sns: &Sns,
+        owner: &Account,
         protocol: String,
         endpoint: String,
         attributes: AttributeMap,
     ) -> Self {
-        let principal = sns.account().iam_arn("root");
+        let principal = owner.iam_arn("root");
         Self { protocol, endpoint, attributes, principal, base_url: sns.own_url.clone() }
     }
 
     /// Whether `record` delivers to the same place. A queue has several ARNs, and they all count as
     /// one endpoint.
-    pub fn is(&self, account: &Account, record: &SubscriptionRecord) -> bool {
-        let queue = account.name_in_arn(&self.endpoint);
-        let is_same_queue = queue.is_some() && queue == account.name_in_arn(&record.endpoint);
-        record.protocol == self.protocol && (record.endpoint == self.endpoint || is_same_queue)
+    pub fn is(&self, accounts: &Accounts, record: &SubscriptionRecord) -> bool {
+        let is_same = match accounts.queue_in_arn(&self.endpoint) {
+            Some(wanted) => record.target_queue(accounts) == Some(wanted),
+            None => record.endpoint == self.endpoint,
+        };
+        record.protocol == self.protocol && is_same
     }
 }
 
 fn is_set(name: &str, given: Option<&str>) -> Result<bool> {
     given.map_or(Ok(false), |value| flag(name, value))
+}
+
+/// The queue that `arn` names, unless that is at home.
+fn queue_elsewhere(sns: &Sns, arn: Option<&String>) -> Option<FullName> {
+    sns.accounts().queue_in_arn(arn?).filter(|name| name.account_and_region().is_some())
 }
 
 fn no_subscription() -> ApiError {
@@ -84,7 +92,7 @@ fn new_confirmation(sns: &Sns) -> Confirmation {
 
 impl Call<'_> {
     /// The topic's name, and the subscription's id.
-    fn subscription_in<'a>(&self, arn: Option<&'a str>) -> Result<(&'a str, Uuid)> {
+    fn subscription_in(&self, arn: Option<&str>) -> Result<(FullName, Uuid)> {
         let parts = arn
             .and_then(|arn| arn.rsplit_once(':'))
             .and_then(|(topic, id)| Some((topic, id.parse().ok()?)));
@@ -96,7 +104,7 @@ impl Call<'_> {
     /// Edits the topic's latest record, if the caller may make this call on that subscription.
     async fn edit_subscription<T>(
         &self,
-        name: &str,
+        name: &FullName,
         id: Uuid,
         edit: impl Fn(&LiveTopic, &mut TopicRecord) -> Result<T>,
     ) -> Result<T> {
@@ -111,7 +119,7 @@ impl Call<'_> {
 }
 
 pub async fn subscribe(call: &Call<'_>, request: Request) -> Result<Value> {
-    let name = call.topic_name(request.topic_arn.as_deref())?;
+    let name = &call.topic_name(request.topic_arn.as_deref())?;
     let wanted = Wanted {
         protocol: required("Protocol", request.protocol)?,
         endpoint: required("Endpoint", request.endpoint)?,
@@ -134,7 +142,7 @@ pub async fn subscribe(call: &Call<'_>, request: Request) -> Result<Value> {
 pub async fn add(sns: &Sns, topic: &LiveTopic, wanted: &Wanted) -> Result<SubscriptionRecord> {
     let Wanted { protocol, endpoint, attributes, .. } = wanted;
     let settings = sns.check_subscription(&topic.settings, protocol, endpoint, attributes)?;
-    let is_same = |it: &SubscriptionRecord| wanted.is(sns.account(), it);
+    let is_same = |it: &SubscriptionRecord| wanted.is(sns.accounts(), it);
     let (confirmation, asks) =
         (new_confirmation(sns), sns.destinations.kind(protocol)?.needs_confirmation);
     let mut new = SubscriptionRecord {
@@ -145,6 +153,8 @@ pub async fn add(sns: &Sns, topic: &LiveTopic, wanted: &Wanted) -> Result<Subscr
         protocol: wanted.protocol.clone(),
         endpoint: wanted.endpoint.clone(),
         attributes: AttributeMap::new(),
+        queue: queue_elsewhere(sns, Some(endpoint)),
+        dead_letter_queue: queue_elsewhere(sns, settings.dead_letter_arn.as_ref()),
         principal: wanted.principal.clone(),
         base_url: wanted.base_url.clone(),
         confirmation: asks.then(|| confirmation.clone()),
@@ -189,7 +199,7 @@ pub async fn add(sns: &Sns, topic: &LiveTopic, wanted: &Wanted) -> Result<Subscr
 /// Anyone may call this, since the token is the proof.
 pub async fn confirm_subscription(call: &Call<'_>, request: Request) -> Result<Value> {
     let (name, token) =
-        (call.topic_name(request.topic_arn.as_deref())?, required("Token", request.token)?);
+        (&call.topic_name(request.topic_arn.as_deref())?, required("Token", request.token)?);
     let authenticated =
         is_set("AuthenticateOnUnsubscribe", request.authenticate_on_unsubscribe.as_deref())?;
     if authenticated && call.caller.is_following_a_link() {
@@ -212,7 +222,7 @@ pub async fn confirm_subscription(call: &Call<'_>, request: Request) -> Result<V
 }
 
 pub async fn unsubscribe(call: &Call<'_>, request: Request) -> Result<Value> {
-    let (name, id) = call.subscription_in(request.subscription_arn.as_deref())?;
+    let (ref name, id) = call.subscription_in(request.subscription_arn.as_deref())?;
     if call.caller.is_following_a_link() {
         return leave(call.sns, name, id).await.map(|()| Value::Null);
     }
@@ -228,7 +238,7 @@ pub async fn unsubscribe(call: &Call<'_>, request: Request) -> Result<Value> {
 
 /// Handles an unsubscribe link. Anyone who saw a message can follow it, so the subscriber is told
 /// and can undo it.
-async fn leave(sns: &Sns, topic: &str, id: Uuid) -> Result<()> {
+async fn leave(sns: &Sns, topic: &FullName, id: Uuid) -> Result<()> {
     let change = |_: Option<&LiveTopic>, record: &mut Option<TopicRecord>| {
         let mut all = record.iter_mut().flat_map(|record| &mut record.subscriptions);
         let Some(found) = all.find(|it| it.outbox.id == id && it.confirmed) else {
@@ -257,34 +267,26 @@ fn shown_endpoint(record: &SubscriptionRecord) -> String {
     }
 }
 
-fn listed(
-    call: &Call<'_>,
-    token: Option<&str>,
-    topics: &[std::sync::Arc<LiveTopic>],
-) -> Result<Value> {
+fn listed(token: Option<&str>, topics: &[std::sync::Arc<LiveTopic>]) -> Result<Value> {
     let all = topics.iter().flat_map(|topic| topic.subscriptions.iter().map(move |it| (topic, it)));
     let items = all.filter(|(_, it)| !it.record.left).map(|(topic, it)| {
         let item = json!({
             "SubscriptionArn": if it.record.confirmed { &it.arn } else { "PendingConfirmation" },
-            "Owner": call.sns.account().id, "TopicArn": topic.arn,
+            "Owner": topic.account.id, "TopicArn": topic.arn,
             "Protocol": it.record.protocol, "Endpoint": shown_endpoint(&it.record),
         });
         // A space sorts before every character of a name.
-        (format!("{} {}", topic.record.name, it.record.outbox.id), item)
+        (format!("{} {}", topic.record.name.short(), it.record.outbox.id), item)
     });
     page(token, items).map(|(items, next)| json!({ "Subscriptions": items, "NextToken": next }))
 }
 
 pub async fn list_subscriptions(call: &Call<'_>, request: Request) -> Result<Value> {
-    listed(call, request.next_token.as_deref(), &listable(call).await?)
+    listed(request.next_token.as_deref(), &listable(call).await?)
 }
 
 pub async fn list_subscriptions_by_topic(call: &Call<'_>, request: Request) -> Result<Value> {
-    listed(
-        call,
-        request.next_token.as_deref(),
-        &[call.topic_at(request.topic_arn.as_deref()).await?],
-    )
+    listed(request.next_token.as_deref(), &[call.topic_at(request.topic_arn.as_deref()).await?])
 }
 
 /// Only the attributes that were given are compared.
@@ -297,7 +299,7 @@ fn find(topic: &LiveTopic, id: Uuid) -> Result<&LiveSubscription> {
 }
 
 pub async fn get_subscription_attributes(call: &Call<'_>, request: Request) -> Result<Value> {
-    let (name, id) = call.subscription_in(request.subscription_arn.as_deref())?;
+    let (ref name, id) = call.subscription_in(request.subscription_arn.as_deref())?;
     let topic = call.sns.context.topics.fresh(name).await?;
     let topic = call.admit_to_subscription(name, topic.as_deref(), id)?;
     let found @ LiveSubscription { record, arn, settings, .. } = find(topic, id)?;
@@ -308,7 +310,7 @@ pub async fn get_subscription_attributes(call: &Call<'_>, request: Request) -> R
     let fixed = [
         ("SubscriptionArn", Some(arn.clone())),
         ("TopicArn", Some(topic.arn.clone())),
-        ("Owner", Some(call.sns.account().id.clone())),
+        ("Owner", Some(topic.account.id.clone())),
         ("Protocol", Some(record.protocol.clone())),
         ("Endpoint", Some(shown_endpoint(record))),
         ("SubscriptionPrincipal", Some(record.principal.clone())),
@@ -324,7 +326,7 @@ pub async fn get_subscription_attributes(call: &Call<'_>, request: Request) -> R
 }
 
 pub async fn set_subscription_attributes(call: &Call<'_>, request: Request) -> Result<Value> {
-    let (topic, id) = call.subscription_in(request.subscription_arn.as_deref())?;
+    let (ref topic, id) = call.subscription_in(request.subscription_arn.as_deref())?;
     let name = required("AttributeName", request.attribute_name)?;
     let changes: AttributeMap =
         [(name.clone(), request.attribute_value.unwrap_or_default())].into();
@@ -336,6 +338,9 @@ pub async fn set_subscription_attributes(call: &Call<'_>, request: Request) -> R
         let settings =
             call.sns.check_subscription(&topic.settings, protocol, endpoint, attributes)?;
         merge(attributes, &changes);
+        if name == "RedrivePolicy" {
+            record.dead_letter_queue = queue_elsewhere(call.sns, settings.dead_letter_arn.as_ref());
+        }
         if name == "ReplayPolicy" {
             record.replay = replay::begin(&call.sns.context, topic, &settings)?;
         }

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use qferry_control::records::TopicRecord;
 use qferry_delivery::notification::timestamp;
 use qferry_engine::topics::LiveTopic;
+use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::AttributeMap;
 use qferry_rules::error::{ApiError, Code, Result, invalid, required};
 use qferry_rules::params::{List, Map};
@@ -77,31 +78,31 @@ fn check_tags(all: &BTreeMap<String, String>) -> Result<()> {
 }
 
 pub async fn create_topic(call: &Call<'_>, request: Request) -> Result<Value> {
-    let (name, sns) = (required("Name", request.name)?, call.sns);
+    let (account, sns) = (call.own_account()?, call.sns);
+    let name = account.topic(&required("Name", request.name)?)?;
     if request.data_protection_policy.is_some_and(|policy| !policy.is_empty()) {
         return Err(invalid("This gateway cannot apply a DataProtectionPolicy."));
     }
     let (given, tags) = (request.attributes.0, tags_of(request.tags)?);
     let existing = sns.context.topics.fresh(&name).await?;
-    let policy = existing.as_ref().and_then(|topic| topic.settings.policy.as_ref());
-    sns.context.access.authorize(&call.caller, call.permission, &name, policy)?;
+    call.authorize(call.permission, &name, existing.as_deref())?;
     if !tags.is_empty() {
-        sns.context.access.authorize(&call.caller, "sns:TagResource", &name, policy)?;
+        call.authorize("sns:TagResource", &name, existing.as_deref())?;
     }
     if let Some(what) = create(sns, &name, &given, &tags).await? {
         return Err(invalid(format!("Topic already exists with different {what}.")));
     }
-    Ok(json!({ "TopicArn": sns.account().arn_as("sns", &sns.account().id, &name) }))
+    Ok(json!({ "TopicArn": account.topic_arn(name.short()) }))
 }
 
 /// Creates a topic unless it exists, with no check of the caller. Names what differs if it does.
 pub async fn create(
     sns: &Sns,
-    name: &str,
+    name: &FullName,
     given: &AttributeMap,
     tags: &BTreeMap<String, String>,
 ) -> Result<Option<&'static str>> {
-    let settings = TopicSettings::parse(name, given)?;
+    let settings = TopicSettings::parse(name.short(), given)?;
     check_tags(tags)?;
     let difference = |topic: &LiveTopic| {
         let current = attributes_of(sns, topic);
@@ -112,9 +113,12 @@ pub async fn create(
     if let Some(existing) = sns.context.topics.fresh(name).await? {
         return Ok(difference(&existing));
     }
-    settings.policy.iter().try_for_each(|it| it.admit(Target::topic(sns.account(), name)))?;
+    settings
+        .policy
+        .iter()
+        .try_for_each(|it| it.admit(Target::topic(&sns.accounts().of(name), name.short())))?;
     let mut new = TopicRecord {
-        name: name.into(),
+        name: name.clone(),
         version: Default::default(),
         revision: 0,
         placement: sns.context.topics.place_beside(None).await?,
@@ -132,7 +136,7 @@ pub async fn create(
 }
 
 pub async fn delete_topic(call: &Call<'_>, request: Request) -> Result<Value> {
-    let name = call.topic_name(request.topic_arn.as_deref())?;
+    let name = &call.topic_name(request.topic_arn.as_deref())?;
     let change = |topic: Option<&LiveTopic>, record: &mut Option<TopicRecord>| match call
         .admit_to(name, topic)
     {
@@ -160,22 +164,27 @@ pub(crate) fn page(
 /// The topics that this caller's lists may show, in the order of their names.
 pub(crate) async fn listable(call: &Call<'_>) -> Result<Vec<Arc<LiveTopic>>> {
     call.sns.context.topics.renew(true).await?;
-    let is_listable = call.sns.context.access.listable(&call.caller, call.permission)?;
+    let account = call.own_account()?;
+    let is_listable = call.sns.context.access.listable(&call.caller, call.permission, account)?;
+    let start = account.prefix("sns");
     let mut topics = call.sns.context.topics.in_memory();
-    topics.retain(|topic| is_listable(&topic.record.name));
+    topics.retain(|topic| {
+        topic.record.name.prefix() == start && is_listable(topic.record.name.short())
+    });
     topics.sort_by(|a, b| a.record.name.cmp(&b.record.name));
     Ok(topics)
 }
 
 pub async fn list_topics(call: &Call<'_>, request: Request) -> Result<Value> {
     let topics = listable(call).await?.into_iter();
-    let items = topics.map(|topic| (topic.record.name.clone(), json!({ "TopicArn": topic.arn })));
+    let items =
+        topics.map(|topic| (topic.record.name.short().into(), json!({ "TopicArn": topic.arn })));
     let (topics, next) = page(request.next_token.as_deref(), items)?;
     Ok(json!({ "Topics": topics, "NextToken": next }))
 }
 
 fn attributes_of(sns: &Sns, topic: &LiveTopic) -> AttributeMap {
-    let (account, all) = (&sns.account().id, || topic.record.subscriptions.iter());
+    let (account, all) = (&topic.account.id, || topic.record.subscriptions.iter());
     let policy = json!({
         "Version": "2008-10-17",
         "Id": "__default_policy_ID",
@@ -214,13 +223,13 @@ pub async fn get_topic_attributes(call: &Call<'_>, request: Request) -> Result<V
 
 async fn set(
     call: &Call<'_>,
-    topic: &str,
+    topic: &FullName,
     name: &str,
     value: impl Fn(&LiveTopic) -> Result<String>,
 ) -> Result<Value> {
     let edit = |topic: &LiveTopic, record: &mut TopicRecord| {
         merge(&mut record.attributes, &[(name.into(), value(topic)?)].into());
-        let archive = TopicSettings::parse(&record.name, &record.attributes)?.archive_days;
+        let archive = TopicSettings::parse(record.name.short(), &record.attributes)?.archive_days;
         record.archived_since =
             archive.map(|_| record.archived_since.unwrap_or(call.sns.context.clock.now()));
         Ok(Value::Null)
@@ -232,20 +241,19 @@ pub async fn set_topic_attributes(call: &Call<'_>, request: Request) -> Result<V
     let name = required("AttributeName", request.attribute_name)?;
     let value = request.attribute_value.unwrap_or_default();
     let checked = |topic: &LiveTopic| {
-        let target = Target::topic(call.sns.account(), &topic.record.name);
-        topic.settings.check_change(target, &name, &value).map(|()| value.clone())
+        topic.settings.check_change(topic.target(), &name, &value).map(|()| value.clone())
     };
-    set(call, call.topic_name(request.topic_arn.as_deref())?, &name, checked).await
+    set(call, &call.topic_name(request.topic_arn.as_deref())?, &name, checked).await
 }
 
-pub async fn remove_policy(call: &Call<'_>, topic: &str) -> Result<()> {
+pub async fn remove_policy(call: &Call<'_>, topic: &FullName) -> Result<()> {
     set(call, topic, "Policy", |_| Ok(String::new())).await.map(drop)
 }
 
 async fn edit_policy(call: &Call<'_>, arn: Option<&str>, edit: Edit) -> Result<Value> {
     let policy =
         |topic: &LiveTopic| edit.applied_to(attributes_of(call.sns, topic).get("Policy"), "");
-    set(call, call.topic_name(arn)?, "Policy", policy).await
+    set(call, &call.topic_name(arn)?, "Policy", policy).await
 }
 
 pub async fn add_permission(call: &Call<'_>, request: Request) -> Result<Value> {
@@ -276,7 +284,7 @@ async fn edit_tags(
         edit(&mut record.tags);
         check_tags(&record.tags).map(|()| json!({}))
     };
-    call.edit_topic(call.topic_name(arn).map_err(as_resource)?, edit).await.map_err(as_resource)
+    call.edit_topic(&call.topic_name(arn).map_err(as_resource)?, edit).await.map_err(as_resource)
 }
 
 pub async fn tag_resource(call: &Call<'_>, request: Request) -> Result<Value> {

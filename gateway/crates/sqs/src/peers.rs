@@ -10,6 +10,7 @@ use qferry_contract::Verdict;
 use qferry_engine::catalog::Catalog;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::card::ReceiptScope;
+use qferry_rules::accounts::FullName;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::sync::OnceLock;
@@ -32,7 +33,7 @@ pub struct Peers {
 
 #[derive(Serialize, Deserialize)]
 struct Forwarded {
-    queue: String,
+    queue: FullName,
     placement: Uuid,
     steps: Vec<Step>,
 }

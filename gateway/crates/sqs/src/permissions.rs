@@ -40,8 +40,8 @@ pub async fn add_permission(call: &Call<'_>, request: Permission) -> Result<Done
         let message = format!("A statement may have {MAX_ACTIONS} actions; got {}.", actions.len());
         return Err(Code::OverLimit.because(message));
     }
-    let arn = call.sqs.catalog.account.arn(&queue.record.name);
-    edit_policy(call, &queue, &Edit::grant(label, &accounts, &actions, ("SQS", &GRANTABLE), &arn)?)
+    let arn = &queue.native.arn;
+    edit_policy(call, &queue, &Edit::grant(label, &accounts, &actions, ("SQS", &GRANTABLE), arn)?)
         .await
 }
 
@@ -51,7 +51,7 @@ pub async fn remove_permission(call: &Call<'_>, request: Permission) -> Result<D
 }
 
 async fn edit_policy(call: &Call<'_>, queue: &LiveQueue, edit: &Edit) -> Result<Done> {
-    let id = format!("{}/SQSDefaultPolicy", call.sqs.catalog.account.arn(&queue.record.name));
+    let id = format!("{}/SQSDefaultPolicy", queue.native.arn);
     let change = |current: &LiveQueue, record: &mut QueueRecord, _| {
         let text = edit.applied_to(record.attributes.get("Policy"), &id)?;
         settings::apply(current, record, &[("Policy".into(), text)].into())

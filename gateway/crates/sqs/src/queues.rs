@@ -6,6 +6,7 @@ use crate::state::Sqs;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use qferry_engine::catalog::Creation;
 use qferry_engine::queue::LiveQueue;
+use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::{AttributeMap, QueueAttributes};
 use qferry_rules::encryption::{MANAGED, ManagedSse};
 use qferry_rules::error::{Code, Result, invalid, required};
@@ -33,7 +34,7 @@ pub struct QueueUrl {
 }
 
 pub async fn create_queue(call: &Call<'_>, request: CreateQueue) -> Result<QueueUrl> {
-    let name = required("QueueName", request.queue_name)?;
+    let name = call.own_account()?.queue(&required("QueueName", request.queue_name)?)?;
     let (given, tags) = (request.attributes.0, request.tags.0);
     let existing = call.sqs.catalog.fresh(&name).await?;
     call.authorize(call.permission, &name, existing.as_deref())?;
@@ -43,14 +44,14 @@ pub async fn create_queue(call: &Call<'_>, request: CreateQueue) -> Result<Queue
     let creation = match existing {
         Some(queue) => Creation::Existed(queue),
         None => {
-            settings::authorize_redrive(call, &given).await?;
+            settings::authorize_redrive(call, &name, &given).await?;
             create(call.sqs, &name, &given, &tags).await?
         }
     };
     if let Creation::Existed(queue) = creation
         && let Some(attribute) = reconcile(call.sqs, &queue, &given).await?
     {
-        let message = format!("{name} exists, with another value of {attribute}.");
+        let message = format!("{} exists, with another value of {attribute}.", name.short());
         return Err(Code::QueueNameExists.because(message));
     }
     Ok(QueueUrl { queue_url: call.url_of(&name) })
@@ -59,11 +60,11 @@ pub async fn create_queue(call: &Call<'_>, request: CreateQueue) -> Result<Queue
 /// Creates a queue unless it exists, with no check of the caller.
 pub async fn create(
     sqs: &Sqs,
-    name: &str,
+    name: &FullName,
     given: &AttributeMap,
     tags: &BTreeMap<String, String>,
 ) -> Result<Creation> {
-    let attributes = QueueAttributes::requested(name, given)?;
+    let attributes = QueueAttributes::requested(name.short(), given)?;
     tags::check(tags)?;
     settings::check_references(sqs, name, &attributes, given).await?;
     sqs.catalog.create(name, &attributes, tags).await
@@ -112,10 +113,8 @@ pub struct GetQueueUrl {
 }
 
 pub async fn get_queue_url(call: &Call<'_>, request: GetQueueUrl) -> Result<QueueUrl> {
-    let (name, account) = (required("QueueName", request.name)?, &call.sqs.catalog.account);
-    if let Some(owner) = request.owner.filter(|id| !id.is_empty() && !account.is_known_as(id)) {
-        return Err(account.unknown_account(&owner));
-    }
+    let owner = request.owner.filter(|id| !id.is_empty());
+    let name = call.name_in(owner.as_deref(), &required("QueueName", request.name)?)?;
     call.queue_named(&name).await?;
     Ok(QueueUrl { queue_url: call.url_of(&name) })
 }
@@ -154,15 +153,17 @@ pub struct SourcePage {
 }
 
 pub async fn list_queues(call: &Call<'_>, request: Listing) -> Result<QueuePage> {
-    let is_listable = call.sqs.access.listable(&call.caller, call.permission)?;
+    let account = call.own_account()?;
+    let is_listable = call.sqs.access.listable(&call.caller, call.permission, account)?;
     let (size, mut after) = request.page()?;
     let prefix = request.queue_name_prefix.as_deref().unwrap_or_default();
     let mut names = Vec::new();
     while names.len() <= size as usize && prefix.bytes().all(|byte| byte.is_ascii_graphic()) {
-        let found = call.sqs.catalog.store.queue_names(prefix, &after, MAX_PAGE + 1).await?;
+        let found =
+            call.sqs.catalog.store.queue_names(account, prefix, &after, MAX_PAGE + 1).await?;
         let Some(last) = found.last() else { break };
-        after.clone_from(last);
-        names.extend(found.into_iter().filter(|name| is_listable(name)));
+        after = last.short().into();
+        names.extend(found.into_iter().filter(|name| is_listable(name.short())));
     }
     Ok(request.fill(call, names, size))
 }
@@ -191,11 +192,11 @@ impl Listing {
     }
 
     /// As on AWS, only a caller who gave `MaxResults` is told that there is more.
-    fn fill(&self, call: &Call, mut names: Vec<String>, size: u32) -> QueuePage {
+    fn fill(&self, call: &Call, mut names: Vec<FullName>, size: u32) -> QueuePage {
         let more = names.len() > size as usize && self.max_results.is_some();
         names.truncate(size as usize);
         QueuePage {
-            next_token: names.last().filter(|_| more).map(|name| BASE64.encode(name)),
+            next_token: names.last().filter(|_| more).map(|name| BASE64.encode(name.short())),
             queue_urls: names.iter().map(|name| call.url_of(name)).collect(),
         }
     }

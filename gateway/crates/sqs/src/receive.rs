@@ -134,7 +134,8 @@ async fn answer(
         let handle = sqs.handles.issue(&Handle { placement, owner, issued_at, receipt });
         messages.push(present(request, &message, content, handle));
     };
-    open_all(&sqs.keys, &side.client, &side.native, &side.record.name, deliveries, add).await;
+    open_all(&sqs.keys, &side.client, &side.native, side.record.name.as_str(), deliveries, add)
+        .await;
     Messages { messages }
 }
 

@@ -200,11 +200,19 @@ async fn destination_for(
 ) -> Result<(Arc<LiveQueue>, bytes::Bytes)> {
     let gone = || ApiError::from(qferry_contract::Error::fenced());
     let (_, name) = split_arn(arn).ok_or_else(gone)?;
-    let queue = sqs.catalog.cached(name).await?.ok_or_else(gone)?;
-    sqs.access.authorize(&task.caller, "SendMessage", name, queue.attributes.policy.as_ref())?;
+    // A redrive stays within its account and region, whatever an older ARN may say of those.
+    let queue =
+        sqs.catalog.cached(&task.source.sibling(name).ok_or_else(gone)?).await?.ok_or_else(gone)?;
+    sqs.access.authorize(
+        &task.caller,
+        "SendMessage",
+        &queue.account,
+        name,
+        queue.attributes.policy.as_ref(),
+    )?;
     let envelope = sqs.keys.sealed_for(&queue, &message.envelope).await?;
     queue.require(Demand::EnvelopeBytes(envelope.len() as u64))?;
-    if queue.attributes.fifo != task.source.ends_with(".fifo") {
+    if queue.attributes.fifo != task.source.short().ends_with(".fifo") {
         return Err(Code::InvalidParameter.because("The queues are of different types."));
     }
     Ok((queue, envelope))

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use qferry_contract::random;
 use qferry_control::records::{RedriveTask, TaskStatus};
 use qferry_engine::queue::LiveQueue;
+use qferry_rules::accounts::FullName;
 use qferry_rules::error::{Code, Result, invalid, required};
 use qferry_rules::names::{queue_type, split_arn};
 use qferry_rules::params::{Int, in_range};
@@ -32,9 +33,12 @@ struct Handle {
     source_arn: String,
 }
 
+fn source_arn(call: &Call, source: &FullName) -> String {
+    call.sqs.catalog.accounts.of(source).arn(source.short())
+}
+
 fn handle_of(call: &Call, task: &RedriveTask) -> String {
-    let handle =
-        Handle { task_id: task.id, source_arn: call.sqs.catalog.account.arn(&task.source) };
+    let handle = Handle { task_id: task.id, source_arn: source_arn(call, &task.source) };
     BASE64_STANDARD.encode(serde_json::to_vec(&handle).unwrap_or_default())
 }
 
@@ -49,7 +53,10 @@ async fn find(
         return Err(invalid(format!("{parameter} must be a queue's ARN; got {arn:?}.")));
     }
     let not_found = || Code::ResourceNotFound.because(format!("{parameter} {arn} does not exist."));
-    let name = call.sqs.catalog.account.name_in_arn(arn).ok_or_else(not_found)?;
+    let accounts = &call.sqs.catalog.accounts;
+    let is_in_region =
+        |name: &FullName| call.caller.region.as_ref().is_none_or(|it| accounts.of(name).is_in(it));
+    let name = &accounts.queue_in_arn(arn).filter(is_in_region).ok_or_else(not_found)?;
     let queue = call.sqs.catalog.fresh(name).await?;
     actions.iter().try_for_each(|action| call.authorize(action, name, queue.as_deref()))?;
     queue.ok_or_else(not_found)
@@ -74,8 +81,11 @@ pub async fn start_message_move_task(call: &Call<'_>, request: TaskRequest) -> R
     let destination_arn = request.destination_arn.filter(|arn| !arn.is_empty());
     if let Some(arn) = &destination_arn {
         let destination = &find(call, "DestinationArn", arn, &["SendMessage"]).await?.record.name;
-        if destination == name || queue_type(destination) != queue_type(name) {
+        if destination == name || queue_type(destination.short()) != queue_type(name.short()) {
             return Err(invalid("DestinationArn must be another queue of the source's type."));
+        }
+        if destination.prefix() != name.prefix() {
+            return Err(invalid("DestinationArn must be in the source's account and region."));
         }
     }
     let now = store.now().await?;
@@ -163,7 +173,7 @@ pub async fn list_message_move_tasks(call: &Call<'_>, request: TaskRequest) -> R
     let list = |task: RedriveTask| Listed {
         task_handle: (task.status == TaskStatus::Running).then(|| handle_of(call, &task)),
         status: task.status,
-        source_arn: call.sqs.catalog.account.arn(&task.source),
+        source_arn: source_arn(call, &task.source),
         destination_arn: task.destination_arn,
         max_number_of_messages_per_second: task.max_per_second,
         approximate_number_of_messages_moved: task.moved,

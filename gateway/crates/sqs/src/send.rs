@@ -173,7 +173,7 @@ fn prepare(
     let envelope = sealer.seal(&Content {
         body: send.body().into(),
         attributes,
-        sender_id: call.caller.key_id.as_ref().unwrap_or(&call.sqs.catalog.account.id).clone(),
+        sender_id: call.caller.key_id.as_ref().unwrap_or(&queue.account.id).clone(),
         dedup_id: dedup_id.clone(),
         trace_header,
         notice: None,

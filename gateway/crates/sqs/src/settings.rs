@@ -9,12 +9,14 @@ use qferry_engine::{encryption, moving};
 use qferry_profiles::Demand;
 use qferry_profiles::card::DeadLetterMode;
 use qferry_profiles::explain::Need;
+use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::{AttributeMap, QueueAttributes, SETTABLE, unknown_attribute};
 use qferry_rules::error::{Code, Result, missing};
 use qferry_rules::params::{Done, List, Map, OnlyQueue};
 use qferry_rules::policy::Target;
 use qferry_rules::redrive::{RedrivePolicy, check_pair};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// Our own attribute. `All` leaves it out, since some clients refuse a name that they do not know.
 const PROFILE: &str = "QferryProfile";
@@ -52,7 +54,7 @@ pub async fn get_queue_attributes(
 
     let mut attributes = call.sqs.keys.attributes_of(&queue);
     let timestamp = |time: Micros| (time / seconds(1)).to_string();
-    attributes.insert("QueueArn".into(), call.sqs.catalog.account.arn(&queue.record.name));
+    attributes.insert("QueueArn".into(), queue.native.arn.clone());
     attributes.insert("CreatedTimestamp".into(), timestamp(queue.record.created_at));
     attributes.insert("LastModifiedTimestamp".into(), timestamp(queue.record.modified_at));
     if is_named(PROFILE) {
@@ -100,7 +102,7 @@ pub async fn set_queue_attributes(call: &Call<'_>, request: SetQueueAttributes) 
         return Err(missing("Attributes"));
     }
     let changed = queue.attributes.changed(&changes)?;
-    authorize_redrive(call, &changes).await?;
+    authorize_redrive(call, &queue.record.name, &changes).await?;
     check_references(call.sqs, &queue.record.name, &changed, &changes).await?;
     let change = |current: &LiveQueue, record: &mut _, _| apply(current, record, &changes);
     call.sqs.catalog.update(&queue, change).await.map(|()| Done {})
@@ -112,35 +114,52 @@ pub fn apply(current: &LiveQueue, record: &mut QueueRecord, changes: &AttributeM
         attributes.fit(&side.card, &side.tolerate).map_err(|refusal| side.refuse(&refusal))
     })?;
     encryption::check_change(current, &attributes)?;
-    record.dead_letter_queue = attributes.redrive.map(|policy| policy.target);
+    record.dead_letter_queue =
+        attributes.redrive.and_then(|policy| record.name.sibling(&policy.target));
     record.attributes = attributes.values;
     Ok(())
 }
 
-pub async fn authorize_redrive(call: &Call<'_>, given: &AttributeMap) -> Result<()> {
+pub async fn authorize_redrive(
+    call: &Call<'_>,
+    source: &FullName,
+    given: &AttributeMap,
+) -> Result<()> {
     let Some(text) = given.get("RedrivePolicy").filter(|text| !text.is_empty()) else {
         return Ok(());
     };
     let name = RedrivePolicy::parse(text)?.target;
-    let target = call.sqs.catalog.fresh(&name).await?;
+    let target = dead_letter_queue(call.sqs, source, &name).await?;
     let policy = target.as_ref().and_then(|queue| queue.attributes.policy.as_ref());
-    call.sqs.access.authorize_dead_letters(&call.caller, &name, policy)
+    let account = call.sqs.catalog.accounts.of(source);
+    call.sqs.access.authorize_dead_letters(&call.caller, Target::queue(&account, &name), policy)
+}
+
+/// As on AWS, a dead-letter queue is in its source's account and region.
+async fn dead_letter_queue(
+    sqs: &Sqs,
+    source: &FullName,
+    name: &str,
+) -> Result<Option<Arc<LiveQueue>>> {
+    let Some(name) = source.sibling(name) else { return Ok(None) };
+    Ok(sqs.catalog.fresh(&name).await?)
 }
 
 /// Checks what the `given` attributes refer to outside the queue.
 pub async fn check_references(
     sqs: &Sqs,
-    queue: &str,
+    queue: &FullName,
     attributes: &QueueAttributes,
     given: &AttributeMap,
 ) -> Result<()> {
+    let account = sqs.catalog.accounts.of(queue);
     if let Some(policy) =
         attributes.redrive.as_ref().filter(|_| given.contains_key("RedrivePolicy"))
     {
-        let target = sqs.catalog.fresh(&policy.target).await?;
+        let target = dead_letter_queue(sqs, queue, &policy.target).await?;
         check_pair(
-            &sqs.catalog.account,
-            queue,
+            &account,
+            queue.short(),
             policy,
             target.as_ref().map(|one| &one.attributes.redrive_allow),
         )?;
@@ -157,8 +176,7 @@ pub async fn check_references(
             Some(_) => {
                 let why =
                     "the queues are on different backends, so a crash may repeat a dead letter";
-                tracing::warn!(
-                    queue,
+                tracing::warn!(%queue,
                     target = policy.target,
                     "dead-lettering is not atomic: {why}"
                 );
@@ -167,7 +185,7 @@ pub async fn check_references(
         }
     }
     let policy = attributes.policy.as_ref().filter(|_| given.contains_key("Policy"));
-    policy.map_or(Ok(()), |policy| policy.admit(Target::queue(&sqs.catalog.account, queue)))
+    policy.map_or(Ok(()), |policy| policy.admit(Target::queue(&account, queue.short())))
 }
 
 pub async fn purge_queue(call: &Call<'_>, request: OnlyQueue) -> Result<Done> {

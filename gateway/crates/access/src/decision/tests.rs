@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::{Credential, Role, Session};
+use qferry_rules::accounts::Accounts;
 use qferry_rules::caller::Origin;
-use qferry_rules::names::Account;
 use serde_json::{Value, json};
 
 const HOME: &str = "arn:aws:iam::000000000000";
@@ -33,9 +33,8 @@ fn access() -> Access {
             { access_key_id = "root", secret_access_key = "s", principal = "arn:aws:iam::000000000000:root" },
         ]"#;
     let Keys { credentials, roles } = toml::from_str(config).unwrap();
-    let (id, aliases, region) =
-        ("000000000000".into(), vec!["123456789012".into()], "us-east-1".into());
-    Access::new(Account { id, aliases, region }, &credentials, &roles)
+    let accounts = Accounts::new("000000000000", &["123456789012".into()], "us-east-1", &[]);
+    Access::new(accounts, &credentials, &roles)
 }
 
 fn caller(access: &Access, name: &str) -> Caller {
@@ -44,7 +43,7 @@ fn caller(access: &Access, name: &str) -> Caller {
         ["K", "worker", "pod", "i", "s"].map(String::from);
     let session = Session { key_id, role, name: session, issuer, subject, expires_at: 0 };
     match name {
-        "sns" => Caller::sns("events"),
+        "sns" => Caller::sns(access.accounts.home(), "events"),
         "session" => access.caller_in(session, origin).unwrap(),
         key => access.caller(access.credential(key), origin),
     }
@@ -57,7 +56,15 @@ fn policy(statements: &Value) -> Policy {
 fn allowed(action: &str, statements: &Value) -> String {
     let (access, policy) = (access(), policy(statements));
     let may = |name: &&str| {
-        access.authorize(&caller(&access, name), action, "orders", Some(&policy)).is_ok()
+        access
+            .authorize(
+                &caller(&access, name),
+                action,
+                access.accounts.home(),
+                "orders",
+                Some(&policy),
+            )
+            .is_ok()
     };
     CALLERS.into_iter().filter(may).collect::<Vec<_>>().join(" ")
 }
@@ -85,7 +92,7 @@ fn statement(effect: &str, changes: Value) -> Value {
 
 fn flaw(statement: &Value) -> String {
     let access = access();
-    let checked = policy(statement).check(Target::queue(&access.account, "orders"));
+    let checked = policy(statement).check(Target::queue(access.accounts.home(), "orders"));
     checked.err().map(|error| error.message).unwrap_or_default()
 }
 

@@ -16,6 +16,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use qferry_replica::Replica;
+use qferry_rules::accounts::FullName;
 use qferry_rules::error::ApiError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -67,4 +68,20 @@ impl<E: Into<ApiError>> From<E> for Failure {
 pub fn read<T: DeserializeOwned>(body: &Bytes) -> Result<T, Failure> {
     serde_json::from_slice(body)
         .map_err(|error| Failure(StatusCode::BAD_REQUEST, error.to_string()))
+}
+
+/// The queue that a route's path gives by its name or its ARN.
+fn queue_name(replica: &Replica, given: &str) -> Result<FullName, Failure> {
+    let found = replica.catalog.accounts.queue(given);
+    found.map_err(|why| {
+        if given.contains(':') {
+            Failure(StatusCode::NOT_FOUND, why.message)
+        } else {
+            no_queue(given)
+        }
+    })
+}
+
+fn no_queue(given: &str) -> Failure {
+    Failure(StatusCode::NOT_FOUND, format!("There is no queue {given:?}."))
 }

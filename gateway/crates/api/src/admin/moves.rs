@@ -1,6 +1,7 @@
 //! The routes behind `qferry migrate`, `qferry observe` and `qferry activate`.
 
 use super::{Answer, Failure, Json, read};
+use super::{no_queue, queue_name};
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::routing::{get, post};
@@ -28,8 +29,7 @@ pub fn routes() -> Router<Arc<Replica>> {
 }
 
 async fn find(replica: &Replica, name: &str) -> Result<Arc<LiveQueue>, Failure> {
-    let missing = || Failure(StatusCode::NOT_FOUND, format!("There is no queue {name:?}."));
-    replica.catalog.fresh(name).await?.ok_or_else(missing)
+    replica.catalog.fresh(&queue_name(replica, name)?).await?.ok_or_else(|| no_queue(name))
 }
 
 async fn reports_of(replica: &Replica, moves: Vec<Move>) -> Answer<Reports> {
@@ -43,13 +43,15 @@ async fn list(State(replica): Shared) -> Answer<Reports> {
 }
 
 async fn show(State(replica): Shared, Path(name): Path<String>) -> Answer<Reports> {
-    find(&replica, &name).await?;
-    reports_of(&replica, report::family_moves(&replica.catalog.store, &name).await?).await
+    let queue = find(&replica, &name).await?;
+    reports_of(&replica, report::family_moves(&replica.catalog.store, &queue.record.name).await?)
+        .await
 }
 
 async fn begin(State(replica): Shared, Path(name): Path<String>, body: Bytes) -> Answer<Reports> {
     let request: Request = read(&body)?;
-    let (shared, queue, dry_run) = (Arc::clone(&replica.moves), name.clone(), request.dry_run);
+    let (shared, queue, dry_run) =
+        (Arc::clone(&replica.moves), queue_name(&replica, &name)?, request.dry_run);
     // This runs in its own task, so that a caller who hangs up does not leave a queue moving
     // without its dead-letter queue.
     let begun =
@@ -67,11 +69,11 @@ async fn begin(State(replica): Shared, Path(name): Path<String>, body: Bytes) ->
 }
 
 async fn finish(State(replica): Shared, Path(name): Path<String>) -> Answer<Reports> {
-    find(&replica, &name).await?;
+    let queue = find(&replica, &name).await?;
     if replica.catalog.passive.is_on() {
         return Err(Failure(StatusCode::BAD_REQUEST, PASSIVE.into()));
     }
-    let moves = report::family_moves(&replica.catalog.store, &name).await?;
+    let moves = report::family_moves(&replica.catalog.store, &queue.record.name).await?;
     request::finish(&replica.moves, &moves).await?;
     show(State(replica), Path(name)).await
 }

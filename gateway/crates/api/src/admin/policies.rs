@@ -1,6 +1,7 @@
 //! Removing a policy through the admin listener. It is the way out of a policy that denies every
 //! key the permission to change it.
 
+use super::queue_name;
 use super::{Answer, Json};
 use axum::Router;
 use axum::extract::{Path, State};
@@ -22,7 +23,7 @@ async fn remove_from_queue(
     Path(name): Path<String>,
 ) -> Answer<Done> {
     let queue = qferry_sqs::Call::by_operator(&replica.sqs, "SetQueueAttributes")
-        .queue_named(&name)
+        .queue_named(&queue_name(&replica, &name)?)
         .await?;
     let none = [("Policy".into(), String::new())].into();
     replica
@@ -39,7 +40,7 @@ async fn remove_from_topic(
 ) -> Answer<Done> {
     topics::remove_policy(
         &qferry_sns::Call::by_operator(&replica.sns, "sns:SetTopicAttributes"),
-        &name,
+        &replica.catalog.accounts.topic(&name)?,
     )
     .await?;
     tracing::warn!(topic = name, "the operator removed a policy");

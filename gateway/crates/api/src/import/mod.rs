@@ -11,6 +11,7 @@ mod topics;
 use qferry_contract::{Error, ErrorKind, Inventory, Subscriber};
 use qferry_engine::backends::BackendClient;
 use qferry_engine::catalog::Catalog;
+use qferry_rules::accounts::Account;
 use qferry_rules::attributes::AttributeMap;
 use qferry_rules::error::{ApiError, Code};
 use qferry_rules::tags;
@@ -171,23 +172,33 @@ impl Import<'_> {
         self.origin.call(true, call).await
     }
 
-    /// Policies, redrive pairs and subscriptions hold ARNs, which must name the same things here.
-    fn check_arn(&self, arn: &str, item: &mut Item) -> Result<()> {
-        let (ours, parts) = (&self.catalog.account, arn.split(':').collect::<Vec<_>>());
-        let [_, _, _, region, account, ..] = parts[..] else {
-            return Err(Stop::Skip("the origin gives it no ARN".into()));
+    /// Where the origin's queue or topic of this ARN belongs: in its own account and region if those
+    /// are served, and otherwise at home. Policies and subscriptions hold ARNs, so the home must
+    /// be known by the origin's account id.
+    fn account_for(&self, arn: &str, item: &mut Item) -> Result<Arc<Account>> {
+        let (accounts, (region, account)) = (&self.catalog.accounts, origin::home_of(arn));
+        let (from, home) = (&self.request.from, accounts.home());
+        let ours = match accounts.find(account, Some(region)) {
+            _ if account.is_empty() => return Err(Stop::Skip("the origin gives it no ARN".into())),
+            Ok(served) => served,
+            Err(_) if home.is_known_as(account) => home,
+            Err(why) if accounts.are_declared() => {
+                return Err(Stop::Refuse(format!(
+                    "backend {from} is account {account} in {region}, and {why}"
+                )));
+            }
+            Err(_) => {
+                return Err(Stop::Refuse(format!(
+                    "backend {from} is account {account}, and this gateway is {}. Set account_id to the \
+                 first, or add it to account_aliases or [[accounts]]",
+                    home.id
+                )));
+            }
         };
-        if !ours.is_known_as(account) {
-            return Err(Stop::Refuse(format!(
-                "backend {} is account {account}, and this gateway is {}. Set account_id to the \
-                 first, or add it to account_aliases",
-                self.request.from, ours.id
-            )));
-        }
         if region != ours.region {
             item.notes.push(format!("its ARN here has {}, in the place of {region}", ours.region));
         }
-        Ok(())
+        Ok(Arc::clone(ours))
     }
 
     /// Adds the item with its outcome, and says whether the gateway now has it, or would.

@@ -4,12 +4,28 @@ use super::{Import, Result, Stop};
 use qferry_contract::{ErrorKind, KeyValueStore};
 use qferry_control::records::TopicRecord;
 use qferry_engine::queue::LiveQueue;
+use qferry_rules::accounts::Account;
 use uuid::Uuid;
 
 /// The region and the account of an ARN.
 pub fn home_of(arn: &str) -> (&str, &str) {
     let mut parts = arn.split(':').skip(3);
     (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// Gives the ARNs in `text` that are beside `arn` the region of `ours`. Where regions are compared,
+/// they would otherwise name nothing once the origin's resources are here.
+pub fn relocated(text: &str, arn: &str, ours: &Account) -> String {
+    let (region, account) = home_of(arn);
+    match ours.is_only() {
+        true => text.into(),
+        false => ["sqs", "sns"].iter().fold(text.into(), |text: String, service| {
+            text.replace(
+                &format!(":{service}:{region}:{account}:"),
+                &format!(":{service}:{}:{account}:", ours.region),
+            )
+        }),
+    }
 }
 
 fn origin_key(topic: &TopicRecord) -> String {
@@ -54,14 +70,14 @@ impl Import<'_> {
     /// ARN, and an import keeps that policy. A topic without one is taken to belong to the
     /// gateway's own account.
     fn seems_to_be(&self, topic: &TopicRecord, arn: &str) -> bool {
-        let (policy, ending) = (topic.attributes.get("Policy"), format!(":{}", topic.name));
+        let (policy, ending) = (topic.attributes.get("Policy"), format!(":{}", topic.name.short()));
         let texts = policy.into_iter().flat_map(|policy| policy.split('"'));
         let mut named = texts
             .filter(|it| it.contains(":sns:") && it.ends_with(&ending) && !it.contains('*'))
             .peekable();
         match named.peek() {
             Some(_) => named.any(|it| home_of(it) == home_of(arn)),
-            None => home_of(arn).1 == self.catalog.account.id,
+            None => home_of(arn).1 == self.catalog.accounts.of(&topic.name).id,
         }
     }
 

@@ -1,8 +1,10 @@
 //! Adopting queues, each after its dead-letter queue.
 
+use super::origin::relocated;
 use super::{Import, Item, Kind, Outcome, Result, Step, Stop, policies};
 use qferry_contract::Described;
 use qferry_engine::queue::LiveQueue;
+use qferry_rules::accounts::Account;
 use qferry_rules::attributes::{AttributeMap, QueueAttributes};
 use qferry_rules::error::ApiError;
 use qferry_rules::policy::Target;
@@ -50,34 +52,38 @@ impl Import<'_> {
         let found = self.read(|origin| origin.queue(name)).await?;
         let Described { mut attributes, tags, holder } =
             found.ok_or_else(|| Stop::Skip("the origin has no such queue".into()))?;
-        self.check_arn(attributes.get("QueueArn").map_or("", String::as_str), item)?;
+        let arn = attributes.get("QueueArn").cloned().unwrap_or_default();
+        let account = self.account_for(&arn, item)?;
+        let full_name = &account.queue(name)?;
+        attributes.values_mut().for_each(|value| *value = relocated(value, &arn, &account));
         attributes.retain(|name, value| !READ_ONLY.contains(&name.as_str()) && !value.is_empty());
-        let lost = policies::keep_enforceable(
-            Target::queue(&self.catalog.account, name),
-            &mut attributes,
-            item,
-        );
+        let lost = policies::keep_enforceable(Target::queue(&account, name), &mut attributes, item);
         let given = carried(name, attributes, item)?;
         let tags = item.sound_tags(tags);
-        if let Some(queue) = catalog.fresh(name).await? {
+        if let Some(queue) = catalog.fresh(full_name).await? {
             self.check_same_queue(&queue, holder).await?;
             return compare(&queue, from, &given, item);
         }
         self.consent_to(lost)?;
         let attributes = QueueAttributes::parse(name, &given)?;
-        let fit = attributes.fit(&*catalog.card_for_adopted(from, name)?, &[]);
+        let fit = attributes.fit(&*catalog.card_for_adopted(from, full_name)?, &[]);
         fit.map_err(|refusal| ApiError::refused(&refusal))?;
         if let Some(policy) = &attributes.redrive {
-            self.dead_letter_queue(&policy.target, &[sources, &[name]].concat()).await?;
+            self.dead_letter_queue(&account, &policy.target, &[sources, &[name]].concat()).await?;
             item.notes.push(format!("dead letters go to {}", policy.target));
         }
         if !self.request.dry_run {
-            catalog.adopt(from, name, &attributes, &tags).await?;
+            catalog.adopt(from, full_name, &attributes, &tags).await?;
         }
         Ok(Outcome::Imported)
     }
 
-    async fn dead_letter_queue(&mut self, target: &str, sources: &[&str]) -> Result<()> {
+    async fn dead_letter_queue(
+        &mut self,
+        account: &Account,
+        target: &str,
+        sources: &[&str],
+    ) -> Result<()> {
         let skip = |why| Err(Stop::Skip(format!("its dead-letter queue {target} {why}")));
         if sources.contains(&target) || sources.len() > LONGEST_CHAIN {
             return skip("leads round in a circle, or down too long a chain");
@@ -85,7 +91,7 @@ impl Import<'_> {
         if !self.queue(target, sources).await? {
             return skip("was skipped");
         }
-        match self.catalog.fresh(target).await? {
+        match self.catalog.fresh(&account.queue(target)?).await? {
             Some(queue) if queue.placement.backend != self.request.from => {
                 skip("has been moved, and SQS can only use one of its own")
             }

@@ -1,9 +1,11 @@
 //! Recreating topics and their subscriptions. Those at the origin are left as they are.
 
 use super::origin::home_of;
+use super::origin::relocated;
 use super::policies::{self, Unenforceable};
 use super::{Import, Item, Kind, Outcome, Result, Step, Stop};
 use qferry_contract::{Described, Subscriber};
+use qferry_rules::accounts::Account;
 use qferry_rules::attributes::AttributeMap;
 use qferry_rules::policy::Target;
 use qferry_rules::sns::subscription::SubscriptionSettings;
@@ -65,9 +67,9 @@ impl Import<'_> {
     }
 
     async fn create_topic(&self, arn: &str, item: &mut Item) -> Result<Outcome> {
-        self.check_arn(arn, item)?;
-        let (name, (Described { attributes, tags, .. }, lost)) =
-            (name_in(arn), self.describe(arn, item).await?);
+        let account = self.account_for(arn, item)?;
+        let name = &account.topic(name_in(arn))?;
+        let (Described { attributes, tags, .. }, lost) = self.describe(arn, &account, item).await?;
         let present = self.sns.context.topics.fresh(name).await?;
         match &present {
             Some(topic) => self.check_same_topic(&topic.record, arn).await?,
@@ -84,17 +86,22 @@ impl Import<'_> {
                 None => {}
             }
         }
-        if TopicSettings::parse(name, &attributes)?.archive_days.is_some() {
+        if TopicSettings::parse(name.short(), &attributes)?.archive_days.is_some() {
             item.not_carried.push("the messages in its archive".into());
         }
         Ok(if is_present { Outcome::Present } else { Outcome::Imported })
     }
 
     /// As much of a topic as this gateway can take.
-    async fn describe(&self, arn: &str, item: &mut Item) -> Result<(Described, Unenforceable)> {
+    async fn describe(
+        &self,
+        arn: &str,
+        account: &Account,
+        item: &mut Item,
+    ) -> Result<(Described, Unenforceable)> {
         let Described { attributes, tags, .. } = self.read(|origin| origin.topic(arn)).await?;
-        let (mut attributes, target) =
-            (settable(attributes), Target::topic(&self.catalog.account, name_in(arn)));
+        let (mut attributes, target) = (settable(attributes), Target::topic(account, name_in(arn)));
+        attributes.values_mut().for_each(|value| *value = relocated(value, arn, account));
         let lost = policies::keep_enforceable(target, &mut attributes, item);
         let (mut kept, optional): (AttributeMap, _) =
             attributes.into_iter().partition(|(name, _)| name == "FifoTopic");
@@ -134,6 +141,17 @@ impl Import<'_> {
         self.record(item, outcome).map(drop)
     }
 
+    /// A subscriber in another account or region belongs to another backend, so it is not adopted here.
+    async fn check_imported(&self, arn: &str) -> Result<()> {
+        let accounts = &self.catalog.accounts;
+        let why = match accounts.queue_in_arn(arn).filter(|_| accounts.are_declared()) {
+            Some(name) if self.catalog.fresh(&name).await?.is_some() => return Ok(()),
+            Some(_) => "has not been imported. Import that one, and then this one again",
+            None => "the queue of that name here may be another",
+        };
+        Err(Stop::Skip(format!("its queue {arn} is in another account or region, and {why}")))
+    }
+
     async fn subscribe(
         &mut self,
         topic_arn: &str,
@@ -155,14 +173,16 @@ impl Import<'_> {
         // its format, it would deliver the wrong messages.
         let kind = sns.destinations.kind(&protocol)?;
         let settings = SubscriptionSettings::parse(&attributes)?;
-        let queues =
-            || kind.is_queue.then_some(&endpoint).into_iter().chain(&settings.dead_letter_arn);
-        if let Some(foreign) = queues().find(|queue| home_of(queue) != home_of(topic_arn)) {
-            return Err(Stop::Skip(format!(
-                "its queue {foreign} is in another account or region, and the queue of that name here may be another"
-            )));
+        let arns = kind.is_queue.then_some(&endpoint).into_iter().chain(&settings.dead_letter_arn);
+        let (own_queues, foreign): (Vec<_>, Vec<_>) =
+            arns.cloned().partition(|it| home_of(it) == home_of(topic_arn));
+        for queue in &foreign {
+            self.check_imported(queue).await?;
         }
-        let topic = sns.context.topics.fresh(name_in(topic_arn)).await?;
+        let account = self.account_for(topic_arn, &mut Item::new(Kind::Topic, ""))?;
+        let endpoint = relocated(&endpoint, topic_arn, &account);
+        attributes.values_mut().for_each(|value| *value = relocated(value, topic_arn, &account));
+        let topic = sns.context.topics.fresh(&account.topic(name_in(topic_arn))?).await?;
         let mut existing = topic.iter().flat_map(|topic| &topic.record.subscriptions);
         if let Some(found) = existing.find(|it| it.protocol == protocol && it.endpoint == endpoint)
         {
@@ -174,12 +194,12 @@ impl Import<'_> {
             Some(topic) => topic.settings.clone(),
             None => {
                 let (planned, _) =
-                    self.describe(topic_arn, &mut Item::new(Kind::Topic, "")).await?;
+                    self.describe(topic_arn, &account, &mut Item::new(Kind::Topic, "")).await?;
                 TopicSettings::parse(name_in(topic_arn), &planned.attributes)?
             }
         };
         sns.check_subscription(&of_topic, &protocol, &endpoint, &attributes)?;
-        for queue in queues().map(|it| name_in(it)).collect::<Vec<_>>() {
+        for queue in own_queues.iter().map(|it| name_in(it)) {
             if !self.queue(queue, &[]).await? {
                 return Err(Stop::Skip(format!("its queue {queue} was skipped")));
             }
@@ -192,7 +212,7 @@ impl Import<'_> {
         }
         if !self.request.dry_run {
             let topic = topic.ok_or_else(|| skip("its topic has been deleted here"))?;
-            let wanted = Wanted::by_operator(sns, protocol, endpoint, attributes);
+            let wanted = Wanted::by_operator(sns, &account, protocol, endpoint, attributes);
             subscriptions::add(sns, &topic, &wanted).await?;
         }
         Ok(Outcome::Imported)

@@ -9,6 +9,7 @@ use qferry_contract::{ErrorKind, Micros, Result, seconds, tasks};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::Demand;
+use qferry_rules::accounts::FullName;
 use serde::Serialize;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -63,7 +64,7 @@ impl Depth {
 
 #[derive(Clone, Serialize)]
 pub struct Sample {
-    pub name: String,
+    pub name: FullName,
     pub holds_dead_letters: bool,
     #[serde(flatten)]
     pub depth: Depth,

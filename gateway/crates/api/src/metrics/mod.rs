@@ -25,14 +25,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use tracing_appender::non_blocking::ErrorCounter;
 
-type Labels<const N: usize> = [(&'static str, &'static str); N];
+type FixedLabels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Metrics {
     catalog: Arc<Catalog>,
     topic_catalog: Arc<TopicCatalog>,
     settings: MetricsSettings,
-    requests: Family<Labels<2>, Counter>,
-    durations: Durations<Labels<1>>,
+    requests: Family<FixedLabels<2>, Counter>,
+    durations: Durations<FixedLabels<1>>,
     pub connections: Gauge,
     dropped_log_lines: Option<ErrorCounter>,
     queues: Mutex<names::Names<&'static str>>,

@@ -1,19 +1,41 @@
 //! Which queues or topics have series of their own, so that the number of series is bounded.
 
 use super::settings::MetricsSettings;
+use qferry_rules::accounts::{Accounts, FullName};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use wildmatch::WildMatch;
 
 /// The label of all the rest. No queue or topic can have this name.
-pub const OTHER: &str = "(other)";
+pub fn other() -> FullName {
+    FullName::trusted("(other)".into())
+}
+
+/// A series' labels.
+pub type Labels = Vec<(&'static str, String)>;
+
+/// The labels that name a queue or a topic. Its account and region are added only where
+/// `[[accounts]]` is set, so that a gateway with one namespace keeps its series.
+pub fn labels(
+    accounts: &Accounts,
+    key: &'static str,
+    name: &FullName,
+    more: &[(&'static str, &str)],
+) -> Labels {
+    let (account, mut labels) = (accounts.of(name), vec![(key, name.short().to_owned())]);
+    if accounts.are_declared() && *name != other() {
+        labels.extend([("account", account.id.clone()), ("region", account.region.clone())]);
+    }
+    labels.extend(more.iter().map(|(key, value)| (*key, (*value).to_owned())));
+    labels
+}
 
 pub type Counters<K> = BTreeMap<K, u64>;
 
 pub struct Names<K> {
     /// Those that have had traffic. They keep their series for as long as they exist.
-    kept: HashSet<String>,
+    kept: HashSet<FullName>,
     /// The counters of those without a series of their own, as of the last scrape.
-    unnamed: HashMap<String, Counters<K>>,
+    unnamed: HashMap<FullName, Counters<K>>,
     /// The counters of `(other)`. They grow by each increase in `unnamed`, since a plain sum would
     /// fall when a queue is deleted.
     other: Counters<K>,
@@ -25,9 +47,13 @@ impl<K> Default for Names<K> {
     }
 }
 
-pub fn eligible(settings: &MetricsSettings) -> impl Fn(&str) -> bool + use<> {
+pub fn eligible(settings: &MetricsSettings) -> impl Fn(&FullName) -> bool + use<> {
     let patterns: Vec<_> = settings.names.iter().map(|pattern| WildMatch::new(pattern)).collect();
-    move |name| patterns.iter().any(|pattern| pattern.matches(name))
+    move |name| {
+        patterns
+            .iter()
+            .any(|pattern| pattern.matches(name.short()) || pattern.matches(name.as_str()))
+    }
 }
 
 impl<K: Ord + Copy> Names<K> {
@@ -35,8 +61,8 @@ impl<K: Ord + Copy> Names<K> {
     pub fn label(
         &mut self,
         settings: &MetricsSettings,
-        all: BTreeMap<String, Counters<K>>,
-    ) -> BTreeMap<String, Counters<K>> {
+        all: BTreeMap<FullName, Counters<K>>,
+    ) -> BTreeMap<FullName, Counters<K>> {
         let (is_eligible, most) = (eligible(settings), settings.max_names as usize);
         self.kept.retain(|name| all.contains_key(name));
         for (name, counters) in &all {
@@ -60,7 +86,7 @@ impl<K: Ord + Copy> Names<K> {
             self.unnamed.insert(name, counters);
         }
         if !self.other.is_empty() {
-            labelled.insert(OTHER.into(), self.other.clone());
+            labelled.insert(other(), self.other.clone());
         }
         labelled
     }
@@ -81,7 +107,9 @@ mod tests {
 
     fn scrape(names: &mut Names<()>, all: &[(&str, u64)]) -> String {
         let settings = MetricsSettings { max_names: 2, ..MetricsSettings::default() };
-        let all = all.iter().map(|(name, count)| (name.to_string(), [((), *count)].into()));
+        let all = all
+            .iter()
+            .map(|(name, count)| (FullName::trusted(name.to_string()), [((), *count)].into()));
         let labelled = names.label(&settings, all.collect());
         labelled.iter().map(|(name, counters)| format!("{name}={} ", counters[&()])).collect()
     }

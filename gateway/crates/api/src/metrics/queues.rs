@@ -1,12 +1,12 @@
 //! The series about queues.
 
 use super::Metrics;
-use super::names::{Counters, OTHER};
+use super::names::Counters;
+use super::names::{Labels, labels, other};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use qferry_engine::metrics::Named;
 use qferry_engine::queue::LiveQueue;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,27 +28,28 @@ fn counters_of(queue: &LiveQueue) -> Counters<&'static str> {
 }
 
 pub fn register(registry: &mut Registry, metrics: &Metrics) {
+    let label = |name: &_, more: &[_]| labels(&metrics.catalog.accounts, "queue", name, more);
     let mut names = metrics.queues.lock();
     let queues = metrics.catalog.in_use();
     let all = queues.iter().map(|queue| (queue.record.name.clone(), counters_of(queue)));
     let labelled = names.label(&metrics.settings, all.collect());
 
-    let messages = Family::<Named<2>, Counter>::default();
-    let purges = Family::<Named<1>, Counter>::default();
+    let messages = Family::<Labels, Counter>::default();
+    let purges = Family::<Labels, Counter>::default();
     for (name, counters) in &labelled {
         for (event, count) in counters {
-            let queue = ("queue", name.clone());
             match *event {
-                PURGES => purges.get_or_create(&[queue]).inc_by(*count),
-                _ => messages.get_or_create(&[queue, ("event", (*event).into())]).inc_by(*count),
+                PURGES => purges.get_or_create(&label(name, &[])).inc_by(*count),
+                _ => messages.get_or_create(&label(name, &[("event", event)])).inc_by(*count),
             };
         }
     }
-    let waiting = Family::<Named<1>, Gauge>::default();
+    let waiting = Family::<Labels, Gauge>::default();
     for queue in &queues {
-        let name = &*queue.record.name;
-        let label = [("queue", if labelled.contains_key(name) { name } else { OTHER }.into())];
-        waiting.get_or_create(&label).inc_by(queue.client.parked_receives() as i64);
+        let name = Some(queue.record.name.clone()).filter(|name| labelled.contains_key(name));
+        waiting
+            .get_or_create(&label(&name.unwrap_or_else(other), &[]))
+            .inc_by(queue.client.parked_receives() as i64);
     }
     let unnamed: Gauge = Gauge::default();
     unnamed.set(names.unnamed() as i64);
@@ -61,10 +62,11 @@ pub fn register(registry: &mut Registry, metrics: &Metrics) {
 
 /// What is unknown has no series.
 fn register_depths(registry: &mut Registry, metrics: &Metrics) {
-    let stored = Family::<Named<2>, Gauge>::default();
-    let [ages, dead_letters] = std::array::from_fn(|_| Family::<Named<1>, Gauge>::default());
+    let stored = Family::<Labels, Gauge>::default();
+    let [ages, dead_letters] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
     for sample in metrics.depths.latest().iter() {
-        let (queue, depth) = (("queue", sample.name.clone()), &sample.depth);
+        let label = |more: &[_]| labels(&metrics.catalog.accounts, "queue", &sample.name, more);
+        let depth = &sample.depth;
         let states = [
             ("visible", depth.visible),
             ("in_flight", depth.in_flight),
@@ -72,10 +74,10 @@ fn register_depths(registry: &mut Registry, metrics: &Metrics) {
         ];
         for (state, count) in states {
             if let Some(count) = count {
-                stored.get_or_create(&[queue.clone(), ("state", state.into())]).set(count as i64);
+                stored.get_or_create(&label(&[("state", state)])).set(count as i64);
             }
         }
-        let alone = [queue];
+        let alone = label(&[]);
         if let Some(age) = depth.oldest_seconds {
             ages.get_or_create(&alone).set(age as i64);
         }

@@ -4,6 +4,7 @@ use super::Metrics;
 use super::names::gain;
 use parking_lot::Mutex;
 use qferry_engine::queue::LiveQueue;
+use qferry_rules::accounts::FullName;
 use serde::Serialize;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -32,9 +33,9 @@ pub struct Rates(Mutex<History>);
 #[derive(Default)]
 struct History {
     /// The last reading of each queue that has had traffic.
-    counters: HashMap<String, Step>,
+    counters: HashMap<FullName, Step>,
     /// The recent steps of each queue that has had traffic lately.
-    charts: HashMap<String, VecDeque<Step>>,
+    charts: HashMap<FullName, VecDeque<Step>>,
     total: VecDeque<Step>,
 }
 
@@ -93,7 +94,7 @@ impl Rates {
 
     /// The last `most` steps. `None` if the queue may have had traffic that was not recorded
     /// because there were too many charts.
-    pub fn of(&self, queue: &str, most: usize) -> Option<Chart> {
+    pub fn of(&self, queue: &FullName, most: usize) -> Option<Chart> {
         let history = self.0.lock();
         let chart = history.charts.get(queue);
         let is_full = history.charts.len() >= MAX_CHARTS;

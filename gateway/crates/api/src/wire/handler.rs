@@ -4,6 +4,7 @@ use super::actions::Action;
 use super::api::Api;
 use super::encode::Encoder;
 use super::request::{Input, Protocol, header};
+use super::sigv4;
 use super::sigv4::Verifier;
 use super::{body, sns, sts};
 use crate::metrics::Metrics;
@@ -222,7 +223,10 @@ impl RequestHandler {
             let message = "A gateway with no credentials does not take requests from web pages.";
             return Err(Code::AccessDenied.because(message));
         }
-        Ok((access.caller(None, origin), None))
+        // Without credentials nothing is verified, but a signature still says whom and where it is for.
+        let scope = access.accounts.are_declared().then(|| sigv4::unchecked_scope(head)).flatten();
+        let (key_id, region) = scope.unzip();
+        Ok((Caller { region, ..access.unchecked_caller(key_id.as_deref(), origin) }, None))
     }
 
     fn find_action(&self, name: &str, head: &Parts, protocol: Protocol) -> Result<&'static Action> {
@@ -234,7 +238,7 @@ impl RequestHandler {
             let mut segments = head.uri.path().rsplit('/').filter(|segment| !segment.is_empty());
             if segments
                 .nth(1)
-                .is_some_and(|account| self.replica.catalog.account.is_known_as(account))
+                .is_some_and(|account| self.replica.catalog.accounts.find(account, None).is_ok())
             {
                 return Err(
                     Code::InvalidAction.because(format!("{name} is not an action of a queue."))

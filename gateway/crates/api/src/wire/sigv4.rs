@@ -95,7 +95,8 @@ impl Verifier {
             }
             keys.insert(claimed.credential.into(), key);
         }
-        Ok((caller, api))
+        let region = scope.split('/').nth(1).filter(|_| access.accounts.are_declared());
+        Ok((Caller { region: region.map(str::to_owned), ..caller }, api))
     }
 }
 
@@ -111,6 +112,17 @@ fn date_in(head: &Parts) -> Option<Cow<'_, str>> {
     let date = header(&head.headers, "date")?;
     let in_http_form = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date);
     Some(in_http_form.map_or(date.into(), |time| time.strftime(DATE_FORMAT).to_string().into()))
+}
+
+/// The access key id and the region that a request's signature names, if it has one.
+pub fn unchecked_scope(head: &Parts) -> Option<(String, String)> {
+    let query = form::parse(head.uri.query().unwrap_or_default().as_bytes()).ok()?;
+    let credential = match header(&head.headers, "authorization") {
+        Some(authorization) => authorization.split_once("Credential=")?.1,
+        None => &query.iter().find(|(name, _)| name == "X-Amz-Credential")?.1,
+    };
+    let mut parts = credential.split('/');
+    Some((parts.next()?.into(), parts.nth(1)?.into()))
 }
 
 impl<'a> Claimed<'a> {
@@ -154,7 +166,7 @@ impl<'a> Claimed<'a> {
         })
     }
 
-    /// Any region will do: clients keep the one that they had on AWS.
+    /// Any region passes here. Whether it is served is decided with the account that the call names.
     fn key_and_scope(&self) -> Result<(&'a str, &'a str, Api)> {
         let (key_id, scope) = self.credential.split_once('/').unwrap_or_default();
         match scope.split('/').collect::<Vec<_>>()[..] {
@@ -255,13 +267,12 @@ fn signing_key(secret: &str, scope: &str) -> hmac::Key {
 mod tests {
     use super::*;
     use qferry_access::Session;
-    use qferry_rules::names::Account;
+    use qferry_rules::accounts::Accounts;
 
     #[test]
     fn a_session_is_refused_from_the_instant_that_it_expires() {
         let role = toml::from_str("name = 'r'\nissuer = 'i'\nsubjects = ['s']").unwrap();
-        let account =
-            Account { id: "000000000000".into(), aliases: Vec::new(), region: "us-east-1".into() };
+        let account = Accounts::new("000000000000", &[], "us-east-1", &[]);
         let access = Access::new(account, &[], &[role]);
         let verifier = Verifier::new(Sessions::new(b"store"));
         let [key_id, role, name, issuer, subject] = ["K", "r", "n", "i", "s"].map(String::from);

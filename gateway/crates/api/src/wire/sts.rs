@@ -79,14 +79,15 @@ pub async fn assume_role(
     let arn = required("RoleArn", request.role_arn)?;
     let token = required("WebIdentityToken", request.web_identity_token)?;
     // A token file often ends in a line feed, and not every SDK drops it.
-    let (role, subject) = access.roles.admit(role_in(access, &arn)?, token.trim()).await?;
+    let (role, subject) = access.roles.admit(&role_in(access, &arn)?, token.trim()).await?;
     let allowed = MIN_SESSION_SECONDS..=role.max_session_seconds;
     let duration = in_range("DurationSeconds", request.duration_seconds, allowed)
         .map_err(|error| Code::StsValidation.because(error))?;
     let expires_at = now + seconds(duration.unwrap_or(Role::usual_session_seconds()));
 
     let (key_id, issuer) = (Session::new_key_id(), role.issuer.clone());
-    let session = Session { key_id, role: role.name.clone(), name, issuer, subject, expires_at };
+    let session =
+        Session { key_id, role: role.key(&access.accounts), name, issuer, subject, expires_at };
     tracing::info!(role = role.name, subject = session.subject, "a role was assumed");
     let expiration = jiff::Timestamp::from_microsecond(expires_at).unwrap_or_default();
     let result = json!({
@@ -97,7 +98,7 @@ pub async fn assume_role(
             "Expiration": format!("{expiration:.0}"),
         },
         "AssumedRoleUser": {
-            "Arn": assumed_role_arn(&access.account.iam_arn("root"), &session.user_id()),
+            "Arn": assumed_role_arn(&role.arn(&access.accounts), &session.user_id()),
             "AssumedRoleId": session.user_id(),
         },
         "SubjectFromWebIdentityToken": session.subject,
@@ -107,13 +108,14 @@ pub async fn assume_role(
     encoder.result(ASSUME_ROLE, &result)
 }
 
-/// A role's path, as in `role/team/worker`, is no part of its name.
-fn role_in<'a>(access: &Access, arn: &'a str) -> Result<&'a str> {
-    let (account, resource) = split_principal(arn);
+/// The role's key. A role's path, as in `role/team/worker`, is no part of its name.
+fn role_in(access: &Access, arn: &str) -> Result<String> {
+    let ((account, resource), accounts) = (split_principal(arn), &access.accounts);
     let name = resource.strip_prefix("role/").and_then(|path| path.rsplit('/').next());
-    name.filter(|_| access.account.is_known_as(account)).ok_or_else(|| {
-        let arn = access.account.iam_arn("role/NAME");
-        Code::StsValidation
-            .because(format!("RoleArn must be {arn}, or name one of account_aliases."))
-    })
+    let name = name.filter(|_| accounts.find(account, None).is_ok()).ok_or_else(|| {
+        let arn = accounts.home().iam_arn("role/NAME");
+        let others = if accounts.are_declared() { "[[accounts]]" } else { "account_aliases" };
+        Code::StsValidation.because(format!("RoleArn must be {arn}, or name one of {others}."))
+    })?;
+    Ok(Role::key_of(accounts, account, name))
 }

@@ -5,6 +5,7 @@
 
 use super::placement::Placement;
 use qferry_contract::Micros;
+use qferry_rules::accounts::FullName;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -12,11 +13,11 @@ use uuid::Uuid;
 pub struct Move {
     pub id: Uuid,
     pub version: Uuid,
-    pub queue: String,
+    pub queue: FullName,
     pub from: Site,
     pub to: Site,
     /// The queues that were asked to move together, this one included.
-    pub family: Vec<String>,
+    pub family: Vec<FullName>,
     pub started_at: Micros,
     pub ended: bool,
     /// The run that holds the move's lease. A run clears this when it ends with all its claims

@@ -2,6 +2,7 @@
 
 use super::placement::Placement;
 use qferry_contract::{Hold, Micros, random};
+use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::{AttributeMap, QueueAttributes};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use uuid::Uuid;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueRecord {
-    pub name: String,
+    pub name: FullName,
     pub incarnation: Uuid,
     /// Rises with each write. A write succeeds only over the version that it read.
     pub version: i64,
@@ -20,7 +21,7 @@ pub struct QueueRecord {
     #[serde(default, skip_serializing_if = "Moving::never")]
     pub moving: Moving,
     pub attributes: Arc<AttributeMap>,
-    pub dead_letter_queue: Option<String>,
+    pub dead_letter_queue: Option<FullName>,
     pub tags: BTreeMap<String, String>,
     pub created_at: Micros,
     pub modified_at: Micros,
@@ -30,21 +31,24 @@ pub struct QueueRecord {
 impl QueueRecord {
     /// The first record of a new incarnation.
     pub fn creating(
-        name: &str,
+        name: &FullName,
         placement: Placement,
         attributes: &QueueAttributes,
         tags: &BTreeMap<String, String>,
         now: Micros,
     ) -> Self {
         Self {
-            name: name.into(),
+            name: name.clone(),
             incarnation: random::id(),
             version: 1,
             state: State::Creating,
             placements: vec![placement],
             moving: Moving::default(),
             attributes: Arc::clone(&attributes.values),
-            dead_letter_queue: attributes.redrive.as_ref().map(|policy| policy.target.clone()),
+            dead_letter_queue: attributes
+                .redrive
+                .as_ref()
+                .and_then(|policy| name.sibling(&policy.target)),
             tags: tags.clone(),
             created_at: now,
             modified_at: now,

@@ -1,6 +1,7 @@
 //! The record of a redrive, which SQS calls a message move task.
 
 use qferry_contract::Micros;
+use qferry_rules::accounts::FullName;
 use qferry_rules::caller::Caller;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -9,7 +10,7 @@ use uuid::Uuid;
 pub struct RedriveTask {
     pub id: Uuid,
     pub version: i64,
-    pub source: String,
+    pub source: FullName,
     pub source_incarnation: Uuid,
     /// `None` sends each message back to where it came from.
     pub destination_arn: Option<String>,

@@ -2,14 +2,16 @@
 
 use super::placement::Placement;
 use qferry_contract::Micros;
+use qferry_rules::accounts::{Accounts, FullName};
 use qferry_rules::attributes::AttributeMap;
+use qferry_rules::names::split_arn;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TopicRecord {
-    pub name: String,
+    pub name: FullName,
     /// A write succeeds only over the version that it read.
     pub version: Uuid,
     /// Counts the writes.
@@ -30,6 +32,13 @@ pub struct SubscriptionRecord {
     pub protocol: String,
     pub endpoint: String,
     pub attributes: AttributeMap,
+    /// The queue that `endpoint` named when it was set, unless that is at home. An ARN is not read
+    /// again later, since a change to the accounts could then lead it to another queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<FullName>,
+    /// The same for the queue that its `RedrivePolicy` names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead_letter_queue: Option<FullName>,
     pub principal: String,
     /// Where its links lead, unless `public_url` is set.
     pub base_url: String,
@@ -61,4 +70,20 @@ impl TopicRecord {
     pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
         self.subscriptions.iter().map(|one| &one.outbox).chain([&self.placement])
     }
+}
+
+impl SubscriptionRecord {
+    /// The queue that its endpoint names, if it names one.
+    pub fn target_queue(&self, accounts: &Accounts) -> Option<FullName> {
+        self.queue.clone().or_else(|| at_home(accounts, &self.endpoint))
+    }
+
+    /// `arn` is the one in its `RedrivePolicy`.
+    pub fn target_of_dead_letters(&self, accounts: &Accounts, arn: &str) -> Option<FullName> {
+        self.dead_letter_queue.clone().or_else(|| at_home(accounts, arn))
+    }
+}
+
+fn at_home(accounts: &Accounts, arn: &str) -> Option<FullName> {
+    accounts.home().queue(split_arn(arn)?.1).ok()
 }

@@ -11,6 +11,7 @@ mod topics;
 
 use crate::database::{self, Database, Dialect, Purpose, Statement, failed};
 use qferry_contract::{Error, ErrorKind, Micros, Result};
+use qferry_rules::accounts::FullName;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
@@ -77,6 +78,10 @@ impl Store {
 
     async fn texts(&self, query: Statement) -> Result<Vec<String>> {
         bounded(async { database::texts(self.database.query(Purpose::Read, query).await?) }).await
+    }
+
+    async fn names(&self, query: Statement) -> Result<Vec<FullName>> {
+        Ok(self.texts(query).await?.into_iter().map(FullName::trusted).collect())
     }
 
     async fn pairs(&self, query: Statement) -> Result<BTreeMap<String, String>> {

@@ -4,6 +4,7 @@ use super::{Store, to_json};
 use crate::database::Statement;
 use crate::records::Move;
 use qferry_contract::{Error, ErrorKind, Result, random};
+use qferry_rules::accounts::FullName;
 use uuid::Uuid;
 
 /// How often a write is tried again because another replica wrote after our read.
@@ -16,11 +17,11 @@ impl Store {
         Ok(vec![self.deleting_move(&new.queue), insert.bind(to_json(new)?)])
     }
 
-    pub fn deleting_move(&self, queue: &str) -> Statement {
+    pub fn deleting_move(&self, queue: &FullName) -> Statement {
         self.sql("DELETE FROM {schema}moves WHERE queue = $1").bind(queue)
     }
 
-    pub async fn move_of(&self, queue: &str) -> Result<Option<Move>> {
+    pub async fn move_of(&self, queue: &FullName) -> Result<Option<Move>> {
         let select = self.sql("SELECT record FROM {schema}moves WHERE queue = $1");
         Ok(self.records(select.bind(queue)).await?.pop())
     }
@@ -36,7 +37,7 @@ impl Store {
     /// is gone.
     pub async fn update_move(
         &self,
-        queue: &str,
+        queue: &FullName,
         id: Uuid,
         change: impl Fn(&mut Move) -> bool,
     ) -> Result<Option<Move>> {

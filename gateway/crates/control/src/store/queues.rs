@@ -4,12 +4,13 @@ use super::{Store, to_json};
 use crate::database::Statement;
 use crate::records::{GRACE, Placement, QueueRecord, State};
 use qferry_contract::{Micros, Result};
+use qferry_rules::accounts::{Account, FullName};
 use std::collections::BTreeMap;
 
 pub(super) const COUNT_CHANGE: &str = "UPDATE {schema}store SET change_count = change_count + 1";
 
 impl Store {
-    pub async fn queue(&self, name: &str) -> Result<Option<QueueRecord>> {
+    pub async fn queue(&self, name: &FullName) -> Result<Option<QueueRecord>> {
         let query = self.sql("SELECT record FROM {schema}queues WHERE name = $1").bind(name);
         Ok(self.records(query).await?.pop())
     }
@@ -54,7 +55,7 @@ impl Store {
         let mut statement = (statement.bind(&new.name).bind(new.incarnation.to_string()))
             .bind(new.version)
             .bind(state)
-            .bind(new.dead_letter_queue.as_deref().unwrap_or_default())
+            .bind(new.dead_letter_queue.as_ref().map_or("", FullName::as_str))
             .bind(attend_at)
             .bind(to_json(new)?);
         if let Some(old) = old {
@@ -117,21 +118,42 @@ impl Store {
         self.change(delete.bind(&placement.resource), Vec::new()).await.map(drop)
     }
 
-    /// Names of live queues that start with `prefix` and sort after `after`.
-    pub async fn queue_names(&self, prefix: &str, after: &str, limit: u32) -> Result<Vec<String>> {
-        // A tilde sorts after every character that a name can hold.
+    /// The live queues of one account and region whose names start with `prefix` and sort after `after`.
+    pub async fn queue_names(
+        &self,
+        account: &Account,
+        prefix: &str,
+        after: &str,
+        limit: u32,
+    ) -> Result<Vec<FullName>> {
+        // A tilde sorts after every character that a name can hold. Only another namespace's names
+        // have a colon after `start`.
         let select = "SELECT name FROM {schema}queues
-                      WHERE name >= $1 AND name < $2 AND name > $3 AND state = 'live'
-                      ORDER BY name LIMIT $4";
-        let query = self.sql(select).bind(prefix).bind(format!("{prefix}~")).bind(after);
-        self.texts(query.bind(i64::from(limit))).await
+            WHERE name >= $1 AND name < $2 AND name > $3 AND state = 'live' AND name NOT LIKE $4
+            ORDER BY name LIMIT $5";
+        let start = account.prefix("sqs");
+        let query =
+            self.sql(select).bind(format!("{start}{prefix}")).bind(format!("{start}{prefix}~"));
+        let query = query.bind(format!("{start}{after}")).bind(format!("{start}%:%"));
+        self.names(query.bind(i64::from(limit))).await
     }
 
     /// Names of live queues whose dead-letter queue is `target`.
-    pub async fn source_names(&self, target: &str, after: &str, limit: u32) -> Result<Vec<String>> {
+    pub async fn source_names(
+        &self,
+        target: &FullName,
+        after: &str,
+        limit: u32,
+    ) -> Result<Vec<FullName>> {
         let select = "SELECT name FROM {schema}queues
                       WHERE dead_letter_queue = $1 AND name > $2 AND state = 'live'
                       ORDER BY name LIMIT $3";
-        self.texts(self.sql(select).bind(target).bind(after).bind(i64::from(limit))).await
+        self.names(
+            self.sql(select)
+                .bind(target)
+                .bind([target.prefix(), after].concat())
+                .bind(i64::from(limit)),
+        )
+        .await
     }
 }

@@ -116,8 +116,10 @@ fn compose(
 ) -> Option<Message> {
     let (mut from, topic) = (from.parse::<Mailbox>().ok()?, &to.topic.record);
     from.name = topic.attributes.get("DisplayName").cloned().or(from.name);
-    let subject =
-        notice.subject.clone().unwrap_or_else(|| format!("{}: {}", topic.name, notice.kind));
+    let subject = notice
+        .subject
+        .clone()
+        .unwrap_or_else(|| format!("{}: {}", topic.name.short(), notice.kind));
     let mail = Message::builder().from(from).to(Mailbox::new(None, to.endpoint().parse().ok()?));
     mail.subject(subject).header(ContentType::TEXT_PLAIN).body(body).ok()
 }

@@ -17,8 +17,8 @@ use ipnet::IpNet;
 use qferry_access::Network;
 use qferry_contract::Objection;
 use qferry_engine::routes::LOCAL_BACKEND;
+use qferry_rules::accounts::Accounts;
 use qferry_rules::error::{Result, invalid};
-use qferry_rules::names::Account;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
@@ -65,14 +65,14 @@ pub struct Destinations {
 }
 
 impl Destinations {
-    pub fn new(settings: &Settings, account: &Account, listens_on_loopback: bool) -> Self {
+    pub fn new(settings: &Settings, accounts: &Accounts, listens_on_loopback: bool) -> Self {
         let rules = AddressRules::of_subscribers(&settings.allow_networks, listens_on_loopback);
         // A subscriber chooses its own URL, so it may reach fewer addresses than the operator's URLs.
         let [to_subscribers, to_operator] =
             [rules, AddressRules::anywhere()].map(|it| Arc::new(WebClient::within(it)));
         let web = || Arc::clone(&to_operator);
         let all: Vec<Box<dyn Destination>> = vec![
-            Box::new(queue::OwnQueue { account: account.clone() }),
+            Box::new(queue::OwnQueue { accounts: accounts.clone() }),
             Box::new(http::Http::new("http", &to_subscribers)),
             Box::new(http::Http::new("https", &to_subscribers)),
             Box::new(email::Mail::of_text(&settings.email)),

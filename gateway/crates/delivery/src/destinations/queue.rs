@@ -11,9 +11,10 @@ use qferry_engine::keys::Sealer;
 use qferry_engine::moving;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::Demand;
+use qferry_rules::accounts::{Accounts, FullName};
+use qferry_rules::caller::Caller;
 use qferry_rules::content::check_body;
 use qferry_rules::error::{Code, Result, invalid};
-use qferry_rules::names::{Account, check_queue_name};
 use qferry_rules::sns::delivery_policy::Retries;
 use std::sync::Arc;
 use uuid::Uuid;
@@ -33,7 +34,7 @@ const KIND: Kind = Kind {
 };
 
 pub struct OwnQueue {
-    pub account: Account,
+    pub accounts: Accounts,
 }
 
 #[async_trait]
@@ -43,13 +44,12 @@ impl Destination for OwnQueue {
     }
 
     fn check_endpoint(&self, endpoint: &str) -> std::result::Result<(), String> {
-        let is_ours =
-            self.account.name_in_arn(endpoint).is_some_and(|it| check_queue_name(it).is_ok());
+        let is_ours = self.accounts.queue_in_arn(endpoint).is_some();
         require_form(is_ours, "the ARN of a queue of this gateway")
     }
 
     async fn deliver(&self, to: Recipient<'_>, batch: &[&PendingDelivery]) -> Vec<Delivered> {
-        store(to, to.endpoint(), batch, false).await
+        store(to, to.subscription.queue.as_ref(), batch, false).await
     }
 
     /// Tells a FIFO queue that it need not keep its deduplication records of these for days.
@@ -64,7 +64,7 @@ impl Destination for OwnQueue {
             ingest_key(&Message::new(id_in_queue(to, pending), Default::default(), None, 0))
         };
         let keys: Vec<String> = only_ours.map(key).collect();
-        if let Some(name) = self.account.name_in_arn(to.endpoint()).filter(|_| !keys.is_empty())
+        if let Some(name) = to.subscription.queue.as_ref().filter(|_| !keys.is_empty())
             && let Ok(Some(queue)) = to.context.catalog.cached(name).await
         {
             let _ = queue.client.confirm_ingest(&queue.native, &keys).await;
@@ -72,17 +72,17 @@ impl Destination for OwnQueue {
     }
 }
 
-/// Stores the messages in the queue `arn`, in their order. A FIFO queue drops any that it has had.
+/// Stores the messages in the queue `name`, in their order. A FIFO queue drops any that it has had.
 pub async fn store(
     to: Recipient<'_>,
-    arn: &str,
+    name: Option<&FullName>,
     batch: &[&PendingDelivery],
     as_dead_letters: bool,
 ) -> Vec<Delivered> {
     if batch.is_empty() {
         return Vec::new();
     }
-    let (queue, sealer) = match target(to, arn).await {
+    let (queue, sealer) = match target(to, name).await {
         Ok(target) => target,
         Err(error) => return vec![Err(error.into()); batch.len()],
     };
@@ -99,7 +99,7 @@ pub async fn store(
         let (mut outcomes, mut outage) = (Vec::new(), None);
         for pending in batch {
             let outcome = match &outage {
-                None => Box::pin(store(to, arn, &[pending], as_dead_letters)).await,
+                None => Box::pin(store(to, name, &[pending], as_dead_letters)).await,
                 Some(earlier) => Vec::clone(earlier),
             };
             outage = Some(outcome.clone())
@@ -122,9 +122,9 @@ fn id_in_queue(to: Recipient<'_>, pending: &PendingDelivery) -> Uuid {
     Uuid::new_v5(&to.subscription.record.outbox.id, pending.delivery.message.id.as_bytes())
 }
 
-async fn target(to: Recipient<'_>, arn: &str) -> Result<(Arc<LiveQueue>, Sealer)> {
+async fn target(to: Recipient<'_>, name: Option<&FullName>) -> Result<(Arc<LiveQueue>, Sealer)> {
     let context = to.context;
-    let name = context.catalog.account.name_in_arn(arn).unwrap_or_default();
+    let name = name.ok_or_else(|| Code::QueueDoesNotExist.because("The ARN is no queue's."))?;
     let admit = |queue: Option<Arc<LiveQueue>>| {
         let queue = queue.ok_or_else(|| Code::QueueDoesNotExist.because(name))?;
         authorize(to, &queue).map(|()| queue)
@@ -166,7 +166,7 @@ async fn prepare(
     let content = Content {
         body,
         attributes,
-        sender_id: to.context.catalog.account.id.clone(),
+        sender_id: to.topic.account.id.clone(),
         dedup_id: notification.content.dedup_id.clone().filter(|_| fifo),
         trace_header: notification.content.trace_header.clone(),
         notice: None,
@@ -193,8 +193,8 @@ async fn prepare(
 }
 
 fn authorize(to: Recipient<'_>, queue: &LiveQueue) -> Result<()> {
-    let (topic, name, policy) =
-        (&to.topic.record.name, &queue.record.name, queue.attributes.policy.as_ref());
-    let is_declared = to.context.declared.contains(&(topic.clone(), name.clone()));
-    to.context.access.authorize_delivery(topic, name, policy, is_declared)
+    let (topic, policy) = (&to.topic.record.name, queue.attributes.policy.as_ref());
+    let is_declared = to.context.declared.contains(&(topic.clone(), queue.record.name.clone()));
+    let sns = Caller::sns(&to.topic.account, topic.short());
+    to.context.access.authorize_delivery(&sns, queue.target(), policy, is_declared)
 }

@@ -6,6 +6,7 @@ use qferry_contract::names::ADOPTED;
 use qferry_contract::random;
 use qferry_control::records::{Placement, QueueRecord, State};
 use qferry_profiles::Card;
+use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::QueueAttributes;
 use qferry_rules::error::{Code, Result};
 use qferry_rules::names::queue_type;
@@ -14,10 +15,11 @@ use std::sync::Arc;
 
 impl Catalog {
     /// The profile that an adopted queue gets: its route's, if that leads to this backend.
-    pub fn card_for_adopted(&self, backend: &str, name: &str) -> Result<Arc<Card>> {
+    pub fn card_for_adopted(&self, backend: &str, name: &FullName) -> Result<Arc<Card>> {
         let routed = self.router.choose(name).ok().filter(|route| route.backend == backend);
-        let adopts =
-            |card: &&Arc<Card>| card.capabilities.inventory && card.queue_type == queue_type(name);
+        let adopts = |card: &&Arc<Card>| {
+            card.capabilities.inventory && card.queue_type == queue_type(name.short())
+        };
         let usual = || self.backends.get(backend).ok()?.cards.iter().find(adopts).cloned();
         let card = routed.map(|route| route.card).or_else(usual);
         card.ok_or_else(|| Code::Unsupported.because("No profile can adopt this queue."))
@@ -28,7 +30,7 @@ impl Catalog {
     pub async fn adopt(
         &self,
         backend: &str,
-        name: &str,
+        name: &FullName,
         attributes: &QueueAttributes,
         tags: &BTreeMap<String, String>,
     ) -> Result<()> {
@@ -48,9 +50,10 @@ impl Catalog {
         }
     }
 
-    async fn place_adopted(&self, backend: &str, name: &str) -> Result<Placement> {
+    async fn place_adopted(&self, backend: &str, name: &FullName) -> Result<Placement> {
         let (id, profile) = (random::id(), self.card_for_adopted(backend, name)?.name.clone());
-        let resource = self.backends.get(backend)?.call(true, |to| to.allot(name, id)).await?;
+        let resource =
+            self.backends.get(backend)?.call(true, |to| to.allot(name.short(), id)).await?;
         if !resource.starts_with(ADOPTED) {
             return Err(qferry_contract::Error::fenced().into());
         }

@@ -9,13 +9,11 @@ use qferry_contract::{Error, ErrorKind, Fifo, Queue, Result};
 use qferry_control::records::QueueRecord;
 use qferry_profiles::Tolerance;
 use qferry_rules::attributes::QueueAttributes;
-use qferry_rules::names::Account;
 use std::sync::Arc;
 
 pub(super) struct Assembler {
     pub backends: Backends,
     pub router: Arc<Router>,
-    pub account: Account,
 }
 
 impl Assembler {
@@ -45,10 +43,10 @@ impl Assembler {
         lease: &Lease,
     ) -> Result<LiveQueue> {
         let unusable = |why: &dyn std::fmt::Display| {
-            tracing::error!(queue = record.name, %why, "the queue cannot be served");
+            tracing::error!(queue = %record.name, %why, "the queue cannot be served");
             Error::new(ErrorKind::Unusable, format!("queue {}: {why}", record.name))
         };
-        let mut attributes = QueueAttributes::parse(&record.name, &record.attributes)
+        let mut attributes = QueueAttributes::parse(record.name.short(), &record.attributes)
             .map_err(|error| unusable(&error))?;
         // Sharing one copy of the attributes saves memory where thousands of queues are cached.
         if attributes.values == record.attributes {
@@ -60,9 +58,10 @@ impl Assembler {
         let card =
             Arc::clone(self.router.library.find(&placement.profile).map_err(|why| unusable(&why))?);
         let backend = self.backends.get(&placement.backend).map_err(|why| unusable(&why))?;
+        let account = self.router.accounts.of(&record.name);
         let native = Queue {
             resource: placement.resource.clone(),
-            arn: self.account.arn(&record.name),
+            arn: account.arn(record.name.short()),
             mapping: card.mapping().into(),
             epoch: placement.epoch,
             revision: record.version,
@@ -99,6 +98,7 @@ impl Assembler {
         };
         Ok(LiveQueue {
             placement: placement.clone(),
+            account,
             record,
             attributes,
             card,

@@ -11,6 +11,7 @@ use qferry_contract::{Micros, NativeRedrive, Queue, random};
 use qferry_control::database::Statement;
 use qferry_control::records::{COOLDOWN, GRACE, Placement, QueueRecord, Stage, State};
 use qferry_profiles::card::DeadLetterMode;
+use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::QueueAttributes;
 use qferry_rules::error::{ApiError, Code, Result};
 use std::collections::BTreeMap;
@@ -28,7 +29,7 @@ pub enum Creation {
 impl Catalog {
     pub async fn create(
         &self,
-        name: &str,
+        name: &FullName,
         attributes: &QueueAttributes,
         tags: &BTreeMap<String, String>,
     ) -> Result<Creation> {
@@ -60,21 +61,21 @@ impl Catalog {
     }
 
     /// The backend that has the queue, or would get it, and how its profile dead-letters.
-    pub async fn mapping_of(&self, name: &str) -> Result<Option<(String, DeadLetterMode)>> {
+    pub async fn mapping_of(&self, name: &FullName) -> Result<Option<(String, DeadLetterMode)>> {
         let placed = self.fresh(name).await?;
         let placed = placed.map(|queue| (queue.placement.backend.clone(), Arc::clone(&queue.card)));
         let routed = self.router.choose(name).ok().map(|route| (route.backend, route.card));
         Ok(placed.or(routed).map(|(backend, card)| (backend, card.dead_letters.mode)))
     }
 
-    async fn place(&self, name: &str, attributes: &QueueAttributes) -> Result<Placement> {
+    async fn place(&self, name: &FullName, attributes: &QueueAttributes) -> Result<Placement> {
         let route = (self.router.choose(name))
             .map_err(|why| Code::Unsupported.because(format!("The queue has no place: {why}.")))?;
         let fit = attributes.fit(&route.card, &route.tolerate);
         fit.map_err(|refusal| self.backends.metrics.refuse(&refusal))?;
         let id = random::id();
         let backend = self.backends.get(&route.backend)?;
-        let resource = backend.call(true, |to| to.allot(name, id)).await?;
+        let resource = backend.call(true, |to| to.allot(name.short(), id)).await?;
         refuse_if_adopted(name, &route.backend, &resource)?;
         let profile = route.card.name.clone();
         Ok(Placement {
@@ -118,8 +119,10 @@ impl Catalog {
     async fn apply_settings(&self, queue: &LiveQueue) -> qferry_contract::Result<()> {
         let mut native = Queue::clone(&queue.native);
         let is_native = queue.card.dead_letters.mode == DeadLetterMode::Native;
-        if let Some(policy) = queue.attributes.redrive.as_ref().filter(|_| is_native) {
-            let target = self.store.queue(&policy.target).await?;
+        let redrive =
+            queue.attributes.redrive.as_ref().zip(queue.record.dead_letter_queue.as_ref());
+        if let Some((policy, target)) = redrive.filter(|_| is_native) {
+            let target = self.store.queue(target).await?;
             let target = target.filter(|target| !matches!(target.state, State::Deleted { .. }));
             native.native_redrive = (target
                 .and_then(|it| placement_on(it, &queue.placement.backend)))
@@ -259,7 +262,7 @@ impl Catalog {
         also: Vec<Statement>,
     ) -> qferry_contract::Result<bool> {
         let replaced = self.store.replace_queue(old, new, now, also).await;
-        self.cache.mark_written(&new.name);
+        self.cache.mark_written(new.name.as_str());
         replaced
     }
 }
@@ -281,7 +284,7 @@ fn contended() -> ApiError {
 
 /// Refuses to create a queue that the backend already has. Others rely on that queue, and a create
 /// would overwrite its settings.
-fn refuse_if_adopted(name: &str, backend: &str, resource: &str) -> Result<()> {
+fn refuse_if_adopted(name: &FullName, backend: &str, resource: &str) -> Result<()> {
     if !resource.starts_with(ADOPTED) {
         return Ok(());
     }

@@ -15,7 +15,7 @@ use qferry_contract::Result;
 use qferry_contract::timing::{Lease, LeasedCache, Source};
 use qferry_control::records::{QueueRecord, read_record};
 use qferry_control::{Passive, Replicas, Store};
-use qferry_rules::names::{Account, check_queue_name};
+use qferry_rules::accounts::{Accounts, FullName};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +24,7 @@ pub struct Catalog {
     pub store: Arc<Store>,
     pub backends: Backends,
     pub router: Arc<Router>,
-    pub account: Account,
+    pub accounts: Accounts,
     /// Whether a purge or a delete starts AWS's 60 s cooldown.
     pub cooldowns: bool,
     pub replicas: Replicas,
@@ -84,29 +84,35 @@ impl Catalog {
         store: Arc<Store>,
         backends: Backends,
         router: Arc<Router>,
-        account: Account,
+
         cooldowns: bool,
         passive: Passive,
     ) -> Self {
-        let assembler = Assembler {
-            backends: backends.clone(),
-            router: Arc::clone(&router),
-            account: account.clone(),
-        };
+        let assembler = Assembler { backends: backends.clone(), router: Arc::clone(&router) };
         let closing = CancellationToken::new();
         let cache = LeasedCache::start(Queues { store: Arc::clone(&store), assembler }, &closing);
         let replicas = Replicas::new(&store);
-        Self { store, backends, router, account, cooldowns, replicas, passive, closing, cache }
+        Self {
+            store,
+            backends,
+            accounts: router.accounts.clone(),
+            router,
+            cooldowns,
+            replicas,
+            passive,
+            closing,
+            cache,
+        }
     }
 
     /// The queue as it was at most a lease ago. That a queue is missing is never cached.
-    pub async fn cached(&self, name: &str) -> Result<Option<Arc<LiveQueue>>> {
-        if check_queue_name(name).is_ok() { self.cache.get(name).await } else { Ok(None) }
+    pub async fn cached(&self, name: &FullName) -> Result<Option<Arc<LiveQueue>>> {
+        self.cache.get(name.as_str()).await
     }
 
     /// The queue as the control store has it now.
-    pub async fn fresh(&self, name: &str) -> Result<Option<Arc<LiveQueue>>> {
-        if check_queue_name(name).is_ok() { self.cache.fresh(name).await } else { Ok(None) }
+    pub async fn fresh(&self, name: &FullName) -> Result<Option<Arc<LiveQueue>>> {
+        self.cache.fresh(name.as_str()).await
     }
 
     /// The queues that this replica has served.

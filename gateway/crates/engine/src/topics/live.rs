@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 use qferry_contract::timing::{Lease, Leased};
 use qferry_contract::{DedupScope, Fifo, Queue};
 use qferry_control::records::{Placement, SubscriptionRecord, TopicRecord};
+use qferry_rules::accounts::{Account, Accounts, FullName};
 use qferry_rules::error::Result;
-use qferry_rules::names::Account;
+use qferry_rules::policy::Target;
 use qferry_rules::sns::subscription::SubscriptionSettings;
 use qferry_rules::sns::topic::TopicSettings;
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ const DAY: u32 = 86_400;
 
 pub struct LiveTopic {
     pub record: TopicRecord,
+    pub account: Arc<Account>,
     pub arn: String,
     pub settings: TopicSettings,
     pub native: LeasedQueue,
@@ -46,9 +48,17 @@ pub struct LiveSubscription {
     pub arn: String,
     pub settings: SubscriptionSettings,
     pub outbox: Arc<Queue>,
+    /// The queue that its endpoint names, if it names one.
+    pub queue: Option<FullName>,
+    pub dead_letter_queue: Option<FullName>,
 }
 
 impl LiveTopic {
+    /// The topic as policies see it.
+    pub fn target(&self) -> Target<'_> {
+        Target::topic(&self.account, self.record.name.short())
+    }
+
     pub fn subscription(&self, id: Uuid) -> Option<&Arc<LiveSubscription>> {
         self.subscriptions
             .get(self.subscriptions.binary_search_by_key(&id, |it| it.record.outbox.id).ok()?)
@@ -61,14 +71,15 @@ impl LiveTopic {
     }
 
     pub(super) fn of(
-        account: &Account,
+        accounts: &Accounts,
         backends: &Backends,
         record: TopicRecord,
         earlier: Option<&Self>,
         lease: &Lease,
     ) -> Result<Self> {
-        let settings = TopicSettings::parse(&record.name, &record.attributes)?;
-        let arn = account.arn_as("sns", &account.id, &record.name);
+        let settings = TopicSettings::parse(record.name.short(), &record.attributes)?;
+        let account = accounts.of(&record.name);
+        let arn = account.topic_arn(record.name.short());
         let earlier = earlier.filter(|earlier| earlier.record.placement.id == record.placement.id);
         let queue = |at: &Placement, days: u32, dedup_scope: Option<DedupScope>| Queue {
             resource: at.resource.clone(),
@@ -87,9 +98,14 @@ impl LiveTopic {
             if let Some(unchanged) = known.filter(|known| known.record == *record) {
                 return Ok(Arc::clone(unchanged));
             }
+            let own = SubscriptionSettings::parse(&record.attributes)?;
+
             Ok(Arc::new(LiveSubscription {
                 arn: format!("{arn}:{}", record.outbox.id),
-                settings: SubscriptionSettings::parse(&record.attributes)?,
+                queue: record.target_queue(accounts),
+                dead_letter_queue: (own.dead_letter_arn.as_deref())
+                    .and_then(|arn| record.target_of_dead_letters(accounts, arn)),
+                settings: own,
                 outbox: queue(&record.outbox, OUTBOX_DAYS, settings.dedup_scope).into(),
                 record: record.clone(),
             }))
@@ -111,7 +127,7 @@ impl LiveTopic {
         let native =
             queue(&record.placement, settings.archive_days.unwrap_or(0), settings.dedup_scope);
         let (native, is_applied) = (Leased::new(native, lease), AtomicBool::new(false));
-        Ok(Self { record, arn, settings, native, is_applied, subscriptions, state })
+        Ok(Self { record, account, arn, settings, native, is_applied, subscriptions, state })
     }
 
     /// Tells the backend how long to keep the archive. Only a FIFO topic has one.

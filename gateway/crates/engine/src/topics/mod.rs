@@ -12,9 +12,8 @@ use qferry_contract::timing::{LEASE, Lease, LeasedCache, Source};
 use qferry_contract::{Error, ErrorKind, Queue, random};
 use qferry_control::Store;
 use qferry_control::records::{Placement, TopicRecord, read_record};
+use qferry_rules::accounts::{Accounts, FullName};
 use qferry_rules::error::{Code, Result, invalid};
-use qferry_rules::names::Account;
-use qferry_rules::sns::topic::check_topic_name;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -26,7 +25,7 @@ const ATTEMPTS: usize = 200;
 struct TopicRecords {
     store: Arc<Store>,
     backends: Backends,
-    account: Account,
+    accounts: Accounts,
 }
 
 #[async_trait]
@@ -61,9 +60,9 @@ impl Source for TopicRecords {
     ) -> qferry_contract::Result<Option<LiveTopic>> {
         let record: TopicRecord = read_record(record)?;
         let name = record.name.clone();
-        LiveTopic::of(&self.account, &self.backends, record, earlier, lease).map(Some).map_err(
+        LiveTopic::of(&self.accounts, &self.backends, record, earlier, lease).map(Some).map_err(
             |error| {
-                tracing::error!(topic = name, %error, "the topic cannot be served");
+                tracing::error!(topic = %name, %error, "the topic cannot be served");
                 Error::new(ErrorKind::Unusable, format!("topic {name}: {error}"))
             },
         )
@@ -83,9 +82,10 @@ pub struct TopicCatalog {
 
 impl TopicCatalog {
     pub fn start(catalog: Arc<Catalog>, backend: String) -> Self {
-        let (store, backends, account) =
-            (Arc::clone(&catalog.store), catalog.backends.clone(), catalog.account.clone());
-        let cache = LeasedCache::start(TopicRecords { store, backends, account }, &catalog.closing);
+        let (store, backends, accounts) =
+            (Arc::clone(&catalog.store), catalog.backends.clone(), catalog.accounts.clone());
+        let cache =
+            LeasedCache::start(TopicRecords { store, backends, accounts }, &catalog.closing);
         Self { catalog, backend, cache, is_starting: true.into(), owes_a_wait: false.into() }
     }
 
@@ -93,8 +93,8 @@ impl TopicCatalog {
         self.cache.all_known()
     }
 
-    pub fn known(&self, name: &str) -> Option<Arc<LiveTopic>> {
-        self.cache.known(name)
+    pub fn known(&self, name: &FullName) -> Option<Arc<LiveTopic>> {
+        self.cache.known(name.as_str())
     }
 
     pub async fn changed(&self) {
@@ -118,9 +118,9 @@ impl TopicCatalog {
     }
 
     /// The topic, including every change whose call has returned on any replica.
-    pub async fn cached(&self, name: &str) -> Result<Option<Arc<LiveTopic>>> {
-        match self.catalog.replicas.others_wait_for_this_cache() && check_topic_name(name).is_ok() {
-            true => Ok(self.cache.get(name).await?),
+    pub async fn cached(&self, name: &FullName) -> Result<Option<Arc<LiveTopic>>> {
+        match self.catalog.replicas.others_wait_for_this_cache() {
+            true => Ok(self.cache.get(name.as_str()).await?),
             false => Box::pin(self.fresh(name)).await,
         }
     }
@@ -132,9 +132,8 @@ impl TopicCatalog {
         Ok(if now { cache.renew().await } else { cache.hold_lease().await }?)
     }
 
-    pub async fn fresh(&self, name: &str) -> Result<Option<Arc<LiveTopic>>> {
-        check_topic_name(name)?;
-        Ok(self.cache.fresh(name).await?)
+    pub async fn fresh(&self, name: &FullName) -> Result<Option<Arc<LiveTopic>>> {
+        Ok(self.cache.fresh(name.as_str()).await?)
     }
 
     /// Returns once every replica's cache has the topics that this one has declared.
@@ -167,7 +166,7 @@ impl TopicCatalog {
     /// `check` may refuse the result. When this returns, every replica uses the result.
     pub async fn change<T>(
         &self,
-        name: &str,
+        name: &FullName,
         check: impl Fn(&LiveTopic) -> Result<()>,
         change: impl Fn(Option<&LiveTopic>, &mut Option<TopicRecord>) -> Result<T>,
     ) -> Result<T> {
@@ -188,9 +187,9 @@ impl TopicCatalog {
             if let Some(mut record) = record {
                 (record.version, record.revision) = (random::id(), record.revision + 1);
                 record.subscriptions.sort_by_key(|it| it.outbox.id);
-                let Catalog { account, backends, .. } = &*self.catalog;
+                let Catalog { accounts, backends, .. } = &*self.catalog;
                 let topic = new.insert(LiveTopic::of(
-                    account,
+                    accounts,
                     backends,
                     record,
                     old.as_deref(),
@@ -201,7 +200,7 @@ impl TopicCatalog {
             }
             let new_record = new.as_ref().map(|new| &new.record);
             let replaced = self.catalog.store.replace_topic(old_record, new_record).await;
-            self.cache.mark_written(name);
+            self.cache.mark_written(name.as_str());
             if !replaced? {
                 continue;
             }

@@ -11,6 +11,7 @@ use qferry_engine::backends::handover_of;
 use qferry_engine::moving::{dedup, is_draining};
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::card::DeadLetterMode;
+use qferry_rules::accounts::FullName;
 use std::time::Duration;
 
 impl Run<'_> {
@@ -124,7 +125,7 @@ impl Run<'_> {
     }
 
     /// A queue whose broker would go on dead-lettering into this placement.
-    async fn dependant_of(&self, source: &LiveQueue) -> Result<Option<String>> {
+    async fn dependant_of(&self, source: &LiveQueue) -> Result<Option<FullName>> {
         let catalog = &self.moves.catalog;
         if source.card.dead_letters.mode == DeadLetterMode::Native {
             for name in catalog.store.source_names(&source.record.name, "", u32::MAX).await? {

@@ -49,7 +49,7 @@ impl Run<'_> {
         self.moves.end_move(target, &source.placement).await?;
         let Move { queue, from, to, progress, .. } = self.task();
         let (from, to, copied) = (from.backend, to.backend, progress.copied);
-        tracing::info!(queue, from, to, copied, "a queue has moved");
+        tracing::info!(%queue, from, to, copied, "a queue has moved");
         Ok(None)
     }
 

@@ -37,7 +37,7 @@ impl Observation {
         let (saw_sends, saw_both) = (sent.count > 0, sent.count > 0 && usage.received > 0);
         let in_seconds = |millis: f64| millis.round() / 1000.0;
         let workload = Workload {
-            queue_type: queue_type(&queue.record.name),
+            queue_type: queue_type(queue.record.name.short()),
             max_message_bytes: saw_sends.then_some(sent.largest),
             mean_message_bytes: sent.mean().map(|mean| mean.round() as u64),
             max_attributes: saw_sends.then_some(usage.most_attributes),

@@ -6,8 +6,8 @@ mod topics;
 
 pub use settings::{DeclaredQueue, DeclaredSubscription, DeclaredTopic};
 
+use qferry_rules::accounts::{Accounts, FullName};
 use qferry_rules::error::{Code, Result};
-use qferry_rules::names::Account;
 use qferry_sns::Sns;
 use qferry_sqs::Sqs;
 use std::collections::BTreeSet;
@@ -36,7 +36,7 @@ impl Declared {
             }
             outcome => outcome.map_err(|error| anyhow::anyhow!("declared {what} {name}: {error}")),
         };
-        for queue in queues::dead_letter_queues_first(&self.queues) {
+        for queue in queues::dead_letter_queues_first(&self.queues, &sqs.catalog.accounts) {
             judge("queue", &queue.name, queues::declare(sqs, queue).await)?;
         }
         for topic in &self.topics {
@@ -46,15 +46,16 @@ impl Declared {
     }
 
     /// Each topic with each queue that its subscriptions deliver to, or send their dead letters to.
-    pub(crate) fn deliveries(&self, account: &Account) -> BTreeSet<(String, String)> {
+    pub(crate) fn deliveries(&self, accounts: &Accounts) -> BTreeSet<(FullName, FullName)> {
         let mut pairs = BTreeSet::new();
         for topic in &self.topics {
+            let Ok(name) = topic.full_name(accounts) else { continue };
+            let account = &accounts.of(&name);
             let arns = topic
                 .subscriptions
                 .iter()
                 .flat_map(|it| [Some(it.full_endpoint(account)), it.dead_letter_arn()]);
-            let pair =
-                |arn: String| Some((topic.name.clone(), account.name_in_arn(&arn)?.to_owned()));
+            let pair = |arn: String| Some((name.clone(), accounts.queue_in_arn(&arn)?));
             pairs.extend(arns.flatten().filter_map(pair));
         }
         pairs

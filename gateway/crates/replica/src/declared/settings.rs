@@ -1,6 +1,7 @@
 //! The `[[queues]]` and `[[topics]]` tables.
 
-use qferry_rules::names::Account;
+use qferry_rules::accounts::{Account, Accounts, FullName};
+use qferry_rules::error::{Result, invalid};
 use qferry_rules::sns::subscription::SubscriptionSettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,6 +12,10 @@ use std::collections::BTreeMap;
 pub struct DeclaredQueue {
     /// A name that ends in `.fifo` makes a FIFO queue.
     pub name: String,
+    /// Default: `account_id`.
+    pub account: Option<String>,
+    /// Default: the account's first region.
+    pub region: Option<String>,
     /// SQS queue attributes. A table, such as a `RedrivePolicy`, stands for its JSON.
     #[serde(default)]
     attributes: BTreeMap<String, serde_json::Value>,
@@ -20,6 +25,13 @@ pub struct DeclaredQueue {
 }
 
 impl DeclaredQueue {
+    pub fn full_name(&self, accounts: &Accounts) -> Result<FullName> {
+        accounts
+            .configured(self.account.as_deref(), self.region.as_deref())
+            .map_err(invalid)?
+            .queue(&self.name)
+    }
+
     /// The attributes as `CreateQueue` takes them. The name's suffix implies `FifoQueue`.
     pub fn attributes(&self) -> BTreeMap<String, String> {
         attribute_texts(self.name.ends_with(".fifo").then_some("FifoQueue"), &self.attributes)
@@ -31,6 +43,10 @@ impl DeclaredQueue {
 pub struct DeclaredTopic {
     /// A name that ends in `.fifo` makes a FIFO topic.
     pub name: String,
+    /// Default: `account_id`.
+    pub account: Option<String>,
+    /// Default: the account's first region.
+    pub region: Option<String>,
     /// SNS topic attributes. A table stands for its JSON.
     #[serde(default)]
     attributes: BTreeMap<String, serde_json::Value>,
@@ -43,6 +59,13 @@ pub struct DeclaredTopic {
 }
 
 impl DeclaredTopic {
+    pub fn full_name(&self, accounts: &Accounts) -> Result<FullName> {
+        accounts
+            .configured(self.account.as_deref(), self.region.as_deref())
+            .map_err(invalid)?
+            .topic(&self.name)
+    }
+
     pub fn attributes(&self) -> BTreeMap<String, String> {
         attribute_texts(self.name.ends_with(".fifo").then_some("FifoTopic"), &self.attributes)
     }
@@ -65,7 +88,7 @@ impl DeclaredSubscription {
         attribute_texts(None, &self.attributes)
     }
 
-    /// The endpoint as `Subscribe` takes it.
+    /// The endpoint as `Subscribe` takes it. A queue's name stands for one in the topic's `account`.
     pub fn full_endpoint(&self, account: &Account) -> String {
         let is_queue_name = self.protocol == "sqs" && !self.endpoint.contains(':');
         if is_queue_name { account.arn(&self.endpoint) } else { self.endpoint.clone() }

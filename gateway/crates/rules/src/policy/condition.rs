@@ -134,12 +134,10 @@ impl Condition {
             let is_literal = self.test != Test::Like && wanted.contains(['*', '?']);
             return !is_literal && target.matches_arn(wanted);
         }
-        let spellings_of = |id: &'_ str| {
-            account.ids().filter(|other| account.are_one(id, other)).collect::<Vec<_>>()
-        };
+
         match key {
             Key::PrincipalAccount | Key::ResourceAccount | Key::SourceAccount => {
-                spellings_of(actual).iter().any(|id| self.compare(id, wanted))
+                account.ids_of(actual).any(|id| self.compare(id, wanted))
             }
             Key::PrincipalArn if is_principal(wanted) && wanted.starts_with("arn:") => {
                 account.are_one(split_principal(actual).0, split_principal(wanted).0)
@@ -148,8 +146,8 @@ impl Condition {
             Key::PrincipalArn => {
                 let ((id, rest), partition) = (split_principal(actual), wanted.split(':').nth(1));
                 let partition = partition.filter(|it| it.starts_with("aws")).unwrap_or("aws");
-                let spelled = |id: &&str| format!("arn:{partition}:iam::{id}:{rest}");
-                spellings_of(id).iter().any(|id| self.compare(&spelled(id), wanted))
+                let spelled = |id: &str| format!("arn:{partition}:iam::{id}:{rest}");
+                account.ids_of(id).any(|id| self.compare(&spelled(id), wanted))
             }
             _ => false,
         }

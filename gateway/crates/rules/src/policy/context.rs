@@ -71,7 +71,7 @@ impl Request<'_> {
     /// `None` if this call does not have the key.
     pub(super) fn value_of(&self, key: Key) -> Option<String> {
         let (caller, account) = (self.caller, self.target.account);
-        let topic = caller.source_topic.as_deref();
+        let topic = caller.source_topic.as_deref().zip(caller.source_account.as_deref());
         Some(match key {
             Key::CurrentTime => format!("{:.0}", jiff::Timestamp::now()),
             Key::EpochTime => jiff::Timestamp::now().as_second().to_string(),
@@ -89,8 +89,8 @@ impl Request<'_> {
             Key::RequestedRegion => account.region.clone(),
             Key::ResourceAccount => account.id.clone(),
             Key::SecureTransport => caller.origin.secure.to_string(),
-            Key::SourceAccount => topic.map(|_| account.id.clone())?,
-            Key::SourceArn => account.arn_as("sns", &account.id, topic?),
+            Key::SourceAccount => topic?.1.id.clone(),
+            Key::SourceArn => topic.map(|(name, owner)| owner.topic_arn(name))?,
             Key::SourceIp => {
                 caller.account().map(|_| caller.origin.address.to_canonical().to_string())?
             }
@@ -109,7 +109,10 @@ impl Request<'_> {
     pub(super) fn named_by(&self, key: Key) -> Option<Target<'_>> {
         let account = self.target.account;
         match key {
-            Key::SourceArn => Some(Target::topic(account, self.caller.source_topic.as_deref()?)),
+            Key::SourceArn => Some(Target::topic(
+                self.caller.source_account.as_deref()?,
+                self.caller.source_topic.as_deref()?,
+            )),
             Key::SnsEndpoint => {
                 Some(Target::queue(account, account.name_in_arn(self.subscriber?.1)?))
             }

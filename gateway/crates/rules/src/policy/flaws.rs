@@ -71,8 +71,7 @@ impl Statement {
             return Some(format!("the variable ${{{name}}} has no value here"));
         }
         let near = listed.iter().find(|it| !it.contains("${") && target.may_be_meant_by(it))?;
-        let id = &target.account.id;
-        Some(format!("the resource {near:?} is not in account {id} or one of account_aliases"))
+        Some(format!("the resource {near:?} is not in {}", target.account.in_words()))
     }
 
     fn flaw_in_conditions(&self, target: Target) -> Option<String> {

@@ -1,8 +1,8 @@
 //! The `Principal` element of a policy.
 
+use crate::accounts::Account;
 use crate::caller::{Caller, SNS_SERVICE};
 use crate::identity::{Identity, is_principal, split_principal};
-use crate::names::Account;
 use wildmatch::WildMatch;
 
 /// One entry of a `Principal` or a `NotPrincipal`.

@@ -1,6 +1,7 @@
 //! The queue or the topic that a call is about, and the patterns that name it.
 
-use crate::names::{Account, split_arn_of};
+use crate::accounts::Account;
+use crate::names::split_arn_of;
 use wildmatch::WildMatch;
 
 #[derive(Clone, Copy)]
@@ -28,14 +29,16 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// A pattern may name any alias of the account, and the region that the queue came from.
+    /// A pattern may name any alias of the account. Where the gateway has one namespace it may also
+    /// name any region, such as the one that the queue came from.
     pub(super) fn matches_arn(&self, pattern: &str) -> bool {
         if pattern == "*" {
             return true;
         }
         let mut parts: Vec<&str> = pattern.split(':').collect();
         if parts.first() == Some(&"arn") {
-            for (position, ours) in [(1, self.account.partition()), (3, &self.account.region)] {
+            let region = self.account.is_only().then_some((3, self.account.region.as_str()));
+            for (position, ours) in region.into_iter().chain([(1, self.account.partition())]) {
                 // As in IAM, a `*` that ends a part may stand for later parts too.
                 if let Some(part) = parts.get_mut(position) {
                     *part = if part.ends_with('*') { "*" } else { ours };

@@ -5,6 +5,7 @@ use super::delivery_policy::DeliveryPolicy;
 use crate::attributes::{AttributeMap, MAX_MESSAGE_BYTES, is_key_name};
 use crate::content::forbidden_character;
 use crate::error::{ApiError, Code, Result, invalid};
+use crate::names::check_topic_name;
 use crate::policy::{Policy, Target};
 use qferry_contract::DedupScope;
 use serde_json::Value;
@@ -36,18 +37,6 @@ pub struct TopicSettings {
     pub kms_key: Option<String>,
     pub policy: Option<Policy>,
     pub delivery: DeliveryPolicy,
-}
-
-pub fn check_topic_name(name: &str) -> Result<()> {
-    let stem = name.strip_suffix(".fifo").unwrap_or(name);
-    let is_plain = stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    if is_plain && !stem.is_empty() && name.len() <= 256 {
-        return Ok(());
-    }
-    Err(invalid(format!(
-        "A topic's name is 1 to 256 letters, digits, hyphens or underscores, with .fifo at the end \
-         for a FIFO topic; got {name:?}."
-    )))
 }
 
 impl TopicSettings {

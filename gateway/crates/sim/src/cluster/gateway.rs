@@ -12,8 +12,8 @@ use qferry_moves::report;
 use qferry_moves::request::{self, Rejection};
 use qferry_profiles::{BackendKind, Library};
 use qferry_replica::{Replica, Settings, StoreSettings, Stores};
+use qferry_rules::accounts::Accounts;
 use qferry_rules::error::{ApiError, Code};
-use qferry_rules::names::Account;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -96,6 +96,8 @@ impl Blueprint {
             library.add(card).map_err(|faults| anyhow!("a card is not valid: {faults:?}"))?;
         }
         let route = |queue: &QueuePlan| Route {
+            account: None,
+            region: None,
             pattern: queue.name.clone(),
             backend: queue.backend.into(),
             profile: None,
@@ -121,16 +123,18 @@ impl Gateway {
                 BackendSettings { kind: BackendKind::named(name), settings: Arc::new(backend) },
             )
         };
+        let accounts = Accounts::new(ACCOUNT, &[], REGION, &[]);
         let router = Router {
+            accounts: accounts.clone(),
             routes: routes.clone(),
             backends: backends.into_iter().map(configured).collect(),
             library: library.clone(),
             missing_adapter: |_| None,
         };
-        let account = Account { id: ACCOUNT.into(), aliases: Vec::new(), region: REGION.into() };
+
         let settings = Settings {
-            access: Access::new(account.clone(), &[], &[]),
-            destinations: Destinations::new(&Default::default(), &account, true),
+            access: Access::new(accounts.clone(), &[], &[]),
+            destinations: Destinations::new(&Default::default(), &accounts, true),
             topic_backend: TOPIC_BACKEND.into(),
             declared: Default::default(),
             public_url: None,
@@ -138,7 +142,6 @@ impl Gateway {
             peer_address: None,
         };
         let for_stores = StoreSettings {
-            account,
             router: router.into(),
             encryption: None,
             // The minute's bar on a deleted name would hide the races around a deletion.
@@ -200,7 +203,7 @@ impl Gateway {
 
     async fn serve_move(&self, action: Action, request: Value) -> Result<impl Serialize, Failure> {
         let (Replica { catalog, moves, .. }, text) = (&self.0, |key: &str| request[key].as_str());
-        let name = text("queue").unwrap_or_default();
+        let name = &catalog.accounts.queue(text("queue").unwrap_or_default())?;
         if let Some(to) = text("to") {
             let request = request::Request { to: to.into(), profile: None, dry_run: false };
             request::begin(moves, name, &request).await.map_err(|rejection| match rejection {

@@ -76,11 +76,12 @@ pub async fn redrive(
     Path(name): Path<String>,
     body: Bytes,
 ) -> Answer<redrive_tasks::Started> {
-    let (Redrive { destination, per_second }, account) =
-        (read(&body)?, &console.replica.catalog.account);
+    let (Redrive { destination, per_second }, source) = (read(&body)?, console.queue(&name).await?);
+    let arn_of =
+        |queue: String| if queue.contains(':') { queue } else { source.account.arn(&queue) };
     let task = request(json!({
-        "SourceArn": account.arn(&name),
-        "DestinationArn": destination.map(|name| account.arn(&name)),
+        "SourceArn": source.native.arn,
+        "DestinationArn": destination.map(arn_of),
         "MaxNumberOfMessagesPerSecond": per_second,
     }))?;
     let call = console.call("StartMessageMoveTask", &name).await?;
@@ -92,7 +93,7 @@ pub async fn cancel_redrive(
     Path(name): Path<String>,
 ) -> Answer<redrive_tasks::Cancelled> {
     let call = console.call("CancelMessageMoveTask", &name).await?;
-    let source = request(json!({ "SourceArn": console.replica.catalog.account.arn(&name) }))?;
+    let source = request(json!({ "SourceArn": console.queue(&name).await?.native.arn }))?;
     let listed = json!(redrive_tasks::list_message_move_tasks(&call, source).await?);
     let handle = listed.pointer("/Results/0/TaskHandle");
     let handle = handle.ok_or_else(|| bad_request("No redrive is running."))?;

@@ -10,6 +10,7 @@ mod topics;
 pub use page::page;
 
 use super::Failure;
+use super::{no_queue, queue_name};
 use crate::metrics::Metrics;
 use axum::Router;
 use axum::routing::{get, post};
@@ -43,8 +44,11 @@ pub fn api(replica: &Arc<Replica>, metrics: &Arc<Metrics>) -> Router {
 
 impl Console {
     async fn queue(&self, name: &str) -> Result<Arc<LiveQueue>, Failure> {
-        let missing = || Failure(StatusCode::NOT_FOUND, format!("There is no queue {name:?}."));
-        self.replica.catalog.cached(name).await?.ok_or_else(missing)
+        self.replica
+            .catalog
+            .cached(&queue_name(&self.replica, name)?)
+            .await?
+            .ok_or_else(|| no_queue(name))
     }
 }
 

@@ -30,6 +30,7 @@ pub async fn show(State(Console { replica, metrics }): State<Console>) -> Answer
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "has_replicas": replica.catalog.store.is_shared(),
+
         "passive": replica.catalog.passive.is_on(),
         "backends": backends,
         "rates": metrics.rates.total(),

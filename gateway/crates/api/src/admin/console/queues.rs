@@ -11,8 +11,8 @@ use qferry_contract::BlockedGroup;
 use qferry_control::records::RedriveTask;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::{Demand, Tolerance, features};
+use qferry_rules::accounts::{Account, FullName};
 use qferry_rules::error::ApiError;
-use qferry_rules::policy::Target;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -29,7 +29,9 @@ const LISTED: usize = 20;
 
 #[derive(Default, Serialize)]
 struct Row {
-    name: String,
+    name: FullName,
+    account: String,
+    region: String,
     backend: Option<String>,
     profile: Option<String>,
     #[serde(flatten)]
@@ -58,6 +60,8 @@ async fn row(console: &Console, queue: &LiveQueue, steps: usize, deadline: Insta
     let (depth, counts) = (by(deadline, Depth::of(queue)).await, &queue.card.counts);
     Row {
         name: queue.record.name.clone(),
+        account: queue.account.id.clone(),
+        region: queue.account.region.clone(),
         backend: Some(queue.placement.backend.clone()),
         profile: Some(queue.placement.profile.clone()),
         estimated: queue.tolerate.contains(&Tolerance::EstimatedCounts)
@@ -70,12 +74,16 @@ async fn row(console: &Console, queue: &LiveQueue, steps: usize, deadline: Insta
 
 pub async fn list(State(console): State<Console>, uri: Uri) -> Answer<Page> {
     let names = console.replica.catalog.store.all_queue_names().await?;
-    let (paging, names) = page_of(&uri, names, String::as_str)?;
+    let (paging, names) = page_of(&uri, names, FullName::as_str)?;
     let (console, deadline) = (&console, Instant::now() + TIMEOUT);
     let rows = stream::iter(names).map(|name| async move {
-        match console.queue(&name).await {
+        match console.queue(name.as_str()).await {
             Ok(queue) => row(console, &queue, ROW_STEPS, deadline).await,
-            Err(failure) => Row { name, problem: Some(failure.1), ..Row::default() },
+            Err(failure) => {
+                let Account { id: account, region, .. } =
+                    Account::clone(&console.replica.catalog.accounts.of(&name));
+                Row { name, account, region, problem: Some(failure.1), ..Row::default() }
+            }
         }
     });
     Ok(Json(Page { paging, queues: rows.buffered(AT_ONCE).collect().await }))
@@ -93,12 +101,12 @@ pub async fn show(State(console): State<Console>, Path(name): Path<String>) -> A
         blocked = groups.map(|groups| groups.iter().map(blocked_group).collect::<Vec<_>>());
     }
     let tasks = store.tasks_of(queue.record.incarnation, 1).await?;
-    let sources = store.source_names(&name, "", LISTED as u32 + 1).await?;
-    let target = Target::queue(&console.replica.catalog.account, &name);
-    let flaws = queue.attributes.policy.iter().flat_map(|policy| policy.flaws(target));
+    let sources = store.source_names(&queue.record.name, "", LISTED as u32 + 1).await?;
+
+    let flaws = queue.attributes.policy.iter().flat_map(|policy| policy.flaws(queue.target()));
     Ok(Json(json!({
         "queue": row,
-        "arn": console.replica.catalog.account.arn(&name),
+        "arn": queue.native.arn,
         "fifo": queue.attributes.fifo,
         "attributes": console.replica.secrets.keyring.attributes_of(&queue),
         "tags": queue.record.tags,
