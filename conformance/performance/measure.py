@@ -13,10 +13,10 @@ from hazards import hazard_drills
 from isolation import isolation
 from moving import move, move_drills
 from neighbours import neighbours
-from speed import extras, floors, latencies, scale
+from speed import audit, extras, floors, latencies, scale
 from waiting import idle, wake
 
-SPEED = (floors, latencies, extras, scale, brokers, fan_out, idle, wake, move)
+SPEED = (floors, latencies, extras, audit, scale, brokers, fan_out, idle, wake, move)
 TROUBLE = (dead_subscriber, isolation, neighbours)
 ENDURANCE = (soak, drill, cosmos_drill, assisted_drill, move_drills, hazard_drills)
 EXPERIMENTS: dict[str, Callable[[], Iterator[Finding]]] = {

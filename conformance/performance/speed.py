@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
+from http.client import HTTPConnection
 from statistics import mean, median
 
 from findings import Finding, ratio
@@ -66,6 +67,25 @@ def extras() -> Iterator[Finding]:
         with gateway_on("sqlite", KEY) as checking:
             rates = in_turns(partial(signing, checking), partial(signing, ours))
         yield ratio("sqlite, signatures checked against ignored, batch 1", *rates)
+
+
+def audit() -> Iterator[Finding]:
+    """What it costs to record every send, receive and delete in a file."""
+    config = "audit = { file = 'audit.jsonl', data_events = true }"
+    for batch in (1, 10):
+        with gateway_on("sqlite", config) as auditing, gateway_on("sqlite") as plain:
+            ours, baseline = (partial(rate, one, batch=batch) for one in (auditing, plain))
+            rates = in_turns(ours, baseline, FLOOR_ROUNDS)
+            dropped = dropped_audit_lines(auditing)
+        yield ratio(f"sqlite, data events audited against not, batch {batch}", *rates, 0.9)
+        yield Finding("audit lines that were dropped meanwhile", dropped, "", at_most=0)
+
+
+def dropped_audit_lines(server: Server) -> int:
+    with closing(HTTPConnection("127.0.0.1", server.admin_port, timeout=60)) as connection:
+        connection.request("GET", "/metrics")
+        text = connection.getresponse().read().decode()
+    return int(text.split("\nqferry_audit_lines_dropped_total ")[1].split()[0])
 
 
 def backlog_with_polled_counts(count_times: list[float], server: Server) -> float:

@@ -131,3 +131,26 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations: {summary: Nothing reads the log of a fast enough.}
+  - name: a configuration is not in effect, and audit records are lost
+    interval: 1m
+    input_series:
+      - {series: 'qferry_reload_failing{instance="a"}', values: 1x40}
+      - {series: 'qferry_reload_failing{instance="corrected"}', values: 1x7 0x32}
+      - {series: qferry_declarations_waiting, values: 2x40}
+      - {series: 'qferry_audit_lines_dropped_total{instance="a"}', values: 0+7x40}
+    alert_rule_test:
+      - alertname: QferryReloadFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "The configuration of a has errors, and is not in effect."}
+      - alertname: QferryDeclarationsWaiting
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: Some declared queues or topics are not as the configuration says.}
+      - alertname: QferryAuditLinesDropped
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: The audit log of a is losing records.}

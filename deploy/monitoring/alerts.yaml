@@ -89,3 +89,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Nothing reads the log of {{ $labels.instance }} fast enough.
+
+      - alert: QferryAuditLinesDropped
+        expr: sum by (job, instance) (increase(qferry_audit_lines_dropped_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The audit log of {{ $labels.instance }} is losing records.
+
+      - alert: QferryReloadFailing
+        expr: max by (job, instance) (qferry_reload_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The configuration of {{ $labels.instance }} has errors, and is not in effect.
+
+      - alert: QferryDeclarationsWaiting
+        expr: max by (job) (qferry_declarations_waiting) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Some declared queues or topics are not as the configuration says.

@@ -85,7 +85,7 @@ impl Sorted {
             overdue: self.overdue,
             expired: self.expired,
             set_aside: self.unreadable.len(),
-            dead_lettered: 0,
+            dead_lettered: Vec::new(),
             next_due: Some(next_due),
         }
     }

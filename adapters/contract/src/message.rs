@@ -149,8 +149,8 @@ pub struct Claimed {
     pub expired: Vec<Receipt>,
     /// How many unreadable messages the claim itself set aside.
     pub set_aside: usize,
-    /// How many messages the claim itself moved to the dead-letter queue.
-    pub dead_lettered: usize,
+    /// The ids of the messages that the claim itself moved to the dead-letter queue.
+    pub dead_lettered: Vec<Uuid>,
     /// If a receive got nothing: how long until a stored message may be ready.
     pub next_due: Option<Duration>,
 }

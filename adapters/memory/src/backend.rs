@@ -126,7 +126,7 @@ impl Backend for Memory {
         };
         // What it hides is due again at a time that the other long polls do not know.
         let changed = |it: &Claimed| {
-            it.dead_lettered + it.overdue.len() + it.deliveries.iter().flatten().count() > 0
+            it.dead_lettered.len() + it.overdue.len() + it.deliveries.iter().flatten().count() > 0
         };
         let mut claimed = self.run_and_wake(work, changed)?;
         if !can.free_calls {
@@ -134,7 +134,7 @@ impl Backend for Memory {
             claimed.next_due = Some(pause);
         }
         if self.switches().dead_letters == DeadLetterMode::Native {
-            claimed.dead_lettered = 0;
+            claimed.dead_lettered.clear();
         }
         if !can.counts_receives && claim.redrive.is_none() {
             for delivery in claimed.deliveries.iter_mut().flatten() {

@@ -125,7 +125,7 @@ impl Backend for Postgres {
         }
         let claimed = transact!(self, qferry_sql::claim, queue, claim)?;
         let target = claim.redrive.as_ref().and_then(|redrive| redrive.local_target.as_ref());
-        if let Some(target) = target.filter(|_| claimed.dead_lettered > 0) {
+        if let Some(target) = target.filter(|_| !claimed.dead_lettered.is_empty()) {
             self.wakeups.announce(&target.resource);
         }
         Ok(claimed)

@@ -205,7 +205,7 @@ async fn dead_letter(
     tables.delete(scope, &overdue).await?;
     // They leave their source in this transaction, so no deduplication record needs to be kept.
     ingest_into(tables, target, target_scope, &dead_letters, ingest_key, 0).await?;
-    claimed.dead_lettered += dead_letters.len();
+    claimed.dead_lettered.extend(dead_letters.iter().map(|letter| letter.message.id));
     Ok(true)
 }
 

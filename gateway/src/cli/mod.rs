@@ -12,6 +12,7 @@ mod observe;
 mod online;
 mod output;
 mod profiles;
+mod reload_preview;
 mod serve;
 mod stored;
 mod validate;

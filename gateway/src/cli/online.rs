@@ -1,5 +1,6 @@
 //! `validate --online`: asks every store and every issuer at once.
 
+use super::reload_preview::ReloadPreview;
 use crate::config::{Config, Inspection};
 use crate::control;
 use anyhow::{Context, ensure};
@@ -7,7 +8,7 @@ use futures::future::join_all;
 use futures::{FutureExt, TryFutureExt};
 use qferry_access::issuer::Source;
 use qferry_engine::routes::LOCAL_BACKEND;
-use qferry_profiles::input::{Fault, Key};
+use qferry_profiles::input::{Fault, Key, Problem};
 use std::path::Path;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -17,6 +18,7 @@ const TIMEOUT_SECONDS: u64 = 10;
 pub struct Probes {
     pub asked: Vec<String>,
     pub faults: Vec<Fault>,
+    pub reload: Option<ReloadPreview>,
 }
 
 pub async fn probe(inspection: &Inspection) -> Probes {
@@ -55,15 +57,22 @@ pub async fn probe(inspection: &Inspection) -> Probes {
         findings.into_iter().map(move |finding| Fault::error(key.clone(), finding))
     });
     let mut faults: Vec<_> = join_all(answers).await.into_iter().flatten().collect();
+    let mut reload = None;
     let store = Key::of(if config.control.is_some() { "control" } else { "data_dir" });
     if inspection.is_sound(&store) && !faults.iter().any(|fault| fault.key == store) {
-        let reading = super::stored::faults(inspection, store.clone());
+        let reading = async {
+            // A file with errors would change nothing.
+            if !inspection.problems.iter().any(Problem::is_error) {
+                reload = ReloadPreview::of(inspection).await?;
+            }
+            super::stored::faults(inspection, store.clone()).await
+        };
         let read = timeout(Duration::from_secs(TIMEOUT_SECONDS), reading).await;
         faults.extend(read.map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
             vec![Fault::error(store, format!("the control store cannot be read: {error:#}"))]
         }));
     }
-    Probes { asked, faults }
+    Probes { asked, faults, reload }
 }
 
 /// Checks that a backend answers, and names what is amiss in it. It changes nothing.

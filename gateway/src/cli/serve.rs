@@ -22,7 +22,8 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, listen, data_dir, passive }: Arguments) -> anyhow::Result<()> {
-    let loaded = config::load(&Sources { listen, data_dir, ..file.sources() })?;
+    let sources = Sources { listen, data_dir, ..file.sources() };
+    let loaded = config::load(&sources)?;
     let log = server::logging::start(loaded.config.log_format);
     server::panics::end_the_process();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
@@ -30,5 +31,5 @@ pub fn run(Arguments { file, listen, data_dir, passive }: Arguments) -> anyhow::
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         runtime.worker_threads(server::threads::count(&loaded.config, cores));
     }
-    runtime.enable_all().build()?.block_on(server::run(loaded, passive, &log))
+    runtime.enable_all().build()?.block_on(server::run(sources, loaded, passive, &log))
 }

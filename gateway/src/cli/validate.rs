@@ -1,6 +1,7 @@
 //! `qferry validate`: every problem of a configuration and of cards, in one pass.
 
 use super::output::Output;
+use super::reload_preview::ReloadPreview;
 use super::{ConfigFile, online};
 use crate::config;
 use qferry_profiles::input::Problem;
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 pub struct Arguments {
     #[command(flatten)]
     file: ConfigFile,
-    /// Also check that the control store and each backend answer
+    /// Also check that the control store and each backend answer, and show what a reload would change
     #[arg(long)]
     online: bool,
     #[command(flatten)]
@@ -28,6 +29,8 @@ struct Report {
     valid: bool,
     checked: Vec<String>,
     problems: Vec<Problem>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reload: Option<ReloadPreview>,
 }
 
 pub fn run(Arguments { file, online, output, cards }: Arguments) -> anyhow::Result<ExitCode> {
@@ -36,10 +39,11 @@ pub fn run(Arguments { file, online, output, cards }: Arguments) -> anyhow::Resu
         let name = file.config.as_ref().map(|path| path.display().to_string());
         report.checked.push(name.unwrap_or("the defaults and QFERRY_* variables".into()));
         if let Some(mut inspection) = report.absorb(config::inspect(&file.sources()))? {
-            inspection.audit();
+            inspection.check_further();
             if online {
                 let probes = tokio::runtime::Runtime::new()?.block_on(online::probe(&inspection));
                 report.checked.extend(probes.asked);
+                report.reload = probes.reload;
                 inspection.add(probes.faults);
             }
             report.problems.extend(inspection.problems);
@@ -78,6 +82,7 @@ impl Report {
             counted(self.problems.len() - errors, "warning"),
             self.checked.join(", ")
         );
-        self.problems.iter().map(Problem::to_string).chain([summary]).collect()
+        let changes = self.reload.iter().flat_map(ReloadPreview::as_lines);
+        self.problems.iter().map(Problem::to_string).chain(changes).chain([summary]).collect()
     }
 }

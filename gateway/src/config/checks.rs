@@ -51,8 +51,7 @@ impl Checks<'_> {
         let config = self.config;
         let (listen, admin) = (config.listen, config.admin_listen());
         let exposed = |address: SocketAddr| !address.ip().to_canonical().is_loopback();
-        let is_open = config.credentials.is_empty() && config.roles.is_empty();
-        if exposed(listen) && is_open && !config.allow_anonymous {
+        if exposed(listen) && config.is_open() && !config.allow_anonymous {
             let fix = "add [[credentials]], or set allow_anonymous = true";
             self.fail(Key::of("listen"), format!("{listen} is beyond loopback; {fix}"));
         }

@@ -1,9 +1,10 @@
 //! Merges the file, the variables and the flags, and remembers which one set each key.
 
+use super::files::Files;
 use figment::Figment;
 use figment::providers::Serialized;
 use qferry_profiles::LoadError;
-use qferry_profiles::input::{Document, Fault, Key, Problem, read_text};
+use qferry_profiles::input::{Document, Fault, Key, Problem};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -46,9 +47,9 @@ pub struct Layers {
 }
 
 impl Layers {
-    pub(super) fn read(sources: &Sources) -> Result<Self, LoadError> {
+    pub(super) fn read(sources: &Sources, files: &mut Files) -> Result<Self, LoadError> {
         let file = match &sources.file {
-            Some(path) => Some(Document::parse(path, &read_text(path)?)?),
+            Some(path) => Some(Document::parse(path, &files.read(path)?)?),
             None => None,
         };
         let written = Value::Object(file.as_ref().map(with_numbered_lists).unwrap_or_default());
@@ -64,6 +65,11 @@ impl Layers {
             Some(Override { name: name.into(), key: Key::of(key), text: text? })
         });
         Ok(Self { overrides: variables.chain(flags).collect(), file })
+    }
+
+    /// What the file alone says.
+    pub(super) fn file_values(&self) -> Map<String, Value> {
+        self.file.as_ref().map(|file| file.root.clone()).unwrap_or_default()
     }
 
     /// Overrides stay text here: only the schema knows whether `000000000000` is a number.

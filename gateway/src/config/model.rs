@@ -8,11 +8,12 @@ use qferry_access::Network;
 use qferry_access::{Access, Credential, Role};
 use qferry_api::metrics::{MetricsSettings, TraceSettings};
 use qferry_delivery::Destinations;
+use qferry_engine::audit::AuditSettings;
 use qferry_engine::keys::Encryption;
 use qferry_engine::routes::{LOCAL_BACKEND, Route, Router, leads_to};
 use qferry_profiles::card::ReceiptScope;
 use qferry_profiles::{BackendKind, Library};
-use qferry_replica::declared::{DeclaredQueue, DeclaredTopic};
+use qferry_replica::declared::{Declared, DeclaredQueue, DeclaredTopic};
 use qferry_rules::accounts::{AccountSettings, Accounts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,7 @@ pub struct Config {
     /// or to a PostgreSQL on this machine.
     #[schemars(range(min = 1, max = 1024))]
     pub worker_threads: Option<u16>,
+    pub audit: AuditSettings,
     /// Serves `listen` over TLS.
     pub tls: Option<Tls>,
     pub limits: Limits,
@@ -84,10 +86,10 @@ pub struct Config {
     pub backends: BTreeMap<String, Backend>,
     /// Where new queues go; the first match wins. With no route, every queue goes to `local`.
     pub routes: Vec<Route>,
-    /// Queues that are created at start if they are missing.
+    /// Queues that are created if they are missing, and changed when their declarations change.
     pub queues: Vec<DeclaredQueue>,
     pub sns: qferry_delivery::Settings,
-    /// Topics that are created at start if they are missing.
+    /// Topics that are created if they are missing, and changed when their declarations change.
     pub topics: Vec<DeclaredTopic>,
     /// With this, every queue is encrypted unless it sets `SqsManagedSseEnabled` to false.
     pub encryption: Option<Encryption>,
@@ -113,6 +115,7 @@ impl Default for Config {
             trusted_proxies: Vec::new(),
             log_format: LogFormat::default(),
             worker_threads: None,
+            audit: AuditSettings::default(),
             tls: None,
             limits: Limits::default(),
             metrics: MetricsSettings::default(),
@@ -170,6 +173,15 @@ impl Config {
 
     pub fn access(&self) -> Access {
         Access::new(self.accounts(), &self.credentials, &self.roles)
+    }
+
+    /// Whether calls need no signature.
+    pub fn is_open(&self) -> bool {
+        self.credentials.is_empty() && self.roles.is_empty()
+    }
+
+    pub fn declared(&self) -> Declared {
+        Declared { queues: self.queues.clone(), topics: self.topics.clone() }
     }
 
     pub fn destinations(&self) -> Destinations {

@@ -2,17 +2,24 @@
 //! new secret or path needs no code here.
 
 use super::backends::Backend;
+use super::files::Files;
 use super::layers::Layers;
 use super::schema::secrets_of;
 use ipnet::IpNet;
 use qferry_contract::Secret;
 use qferry_profiles::BackendKind;
-use qferry_profiles::input::{Fault, Key, parse_value, read_text, schema};
+use qferry_profiles::input::{Fault, Key, parse_value, schema};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::net::{IpAddr, SocketAddr};
 
-pub fn prepare(layers: &Layers, key: &Key, value: &mut Value, schema: &Value) -> Vec<Fault> {
+pub fn prepare(
+    layers: &Layers,
+    files: &mut Files,
+    key: &Key,
+    value: &mut Value,
+    schema: &Value,
+) -> Vec<Fault> {
     let wanted = schema::json_type(schema);
     let is_override = layers.rank(key).is_some();
     if is_override
@@ -26,7 +33,7 @@ pub fn prepare(layers: &Layers, key: &Key, value: &mut Value, schema: &Value) ->
         Value::Object(table) if wanted == Some("array") => as_list(table),
         Value::Object(table) => match unbuilt_kind(table, schema) {
             Some(kind) => Err(format!("backend kind `{kind}` {}", Backend::not_built(kind))),
-            None => return read_secret_files(layers, key, table, schema),
+            None => return read_secret_files(layers, files, key, table, schema),
         },
         _ => return Vec::new(),
     };
@@ -76,6 +83,7 @@ fn unbuilt_kind(table: &Map<String, Value>, schema: &Value) -> Option<BackendKin
 /// Replaces each `<secret>_file` by `<secret>`. Where both are set, the higher layer wins.
 fn read_secret_files(
     layers: &Layers,
+    files: &mut Files,
     at: &Key,
     table: &mut Map<String, Value>,
     schema: &Value,
@@ -92,7 +100,7 @@ fn read_secret_files(
             }
             continue;
         }
-        let secret = read_secret(layers, &twin, &path).unwrap_or_else(|message| {
+        let secret = read_secret(layers, files, &twin, &path).unwrap_or_else(|message| {
             faults.push(Fault::error(twin, message));
             Secret::UNREAD.into()
         });
@@ -102,8 +110,13 @@ fn read_secret_files(
 }
 
 /// The path is never shown, since a secret is easily pasted into the `_file` key by mistake.
-fn read_secret(layers: &Layers, key: &Key, path: &Value) -> Result<String, String> {
+fn read_secret(
+    layers: &Layers,
+    files: &mut Files,
+    key: &Key,
+    path: &Value,
+) -> Result<String, String> {
     let path = layers.resolve(key, path.as_str().ok_or("must be a path in quotes")?);
-    let text = read_text(&path).map_err(|error| format!("cannot be read: {}", error.cause))?;
+    let text = files.read(&path).map_err(|error| format!("cannot be read: {}", error.cause))?;
     Ok(Secret::text_with_file(Secret::value_in(&text).ok_or("names an empty file")?, &path))
 }

@@ -2,6 +2,7 @@
 
 use crate::config::Limits;
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use axum::Router;
 use axum::body::Body;
 use futures::FutureExt;
@@ -21,6 +22,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -34,7 +36,8 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 pub struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,
-    pub tls: Option<TlsAcceptor>,
+    /// Each connection takes the certificate that is there when it is accepted.
+    pub tls: Option<Arc<ArcSwap<ServerConfig>>>,
     /// Handles everything but the health checks. It bypasses axum's router, which would add time to
     /// each call.
     pub handler: Option<Arc<RequestHandler>>,
@@ -104,7 +107,7 @@ impl Listener {
         let (mut stream, time_limit) = (TimeoutWriter::new(stream), self.client_timeout);
         stream.set_timeout(Some(time_limit));
         let stream = Box::pin(stream);
-        match self.tls.clone() {
+        match self.tls.as_ref().map(|tls| TlsAcceptor::from(tls.load_full())) {
             None => tasks.spawn(connection.serve(stream)),
             Some(tls) => tasks.spawn(async move {
                 if let Ok(Ok(stream)) = tokio::time::timeout(time_limit, tls.accept(stream)).await {
@@ -128,11 +131,14 @@ impl Connection {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let (peer, router) = (self.peer, TowerToHyperService::new(self.router));
         let handler = self.handler;
-        let service = service_fn(move |request: http::Request<_>| match handler.clone() {
+        let service = service_fn(move |mut request: http::Request<_>| match handler.clone() {
             Some(handler) if !is_health_check(&request) => Either::Left(
                 async move { Ok(handler.answer(peer, request.map(Body::new)).await) }.boxed(),
             ),
-            _ => Either::Right(Box::pin(router.call(request))),
+            _ => {
+                request.extensions_mut().insert(peer.origin);
+                Either::Right(Box::pin(router.call(request)))
+            }
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())

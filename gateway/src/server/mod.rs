@@ -3,13 +3,14 @@
 mod listener;
 pub mod logging;
 pub mod panics;
-
+mod reload;
 pub mod threads;
 mod tls;
 
-use crate::config::{Config, Loaded};
+use crate::config::{Config, Loaded, Sources};
 use crate::control;
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use listener::Listener;
 use qferry_api::admin::AdminSettings;
 use qferry_api::metrics::traces::Traces;
@@ -18,9 +19,10 @@ use qferry_api::routes;
 use qferry_api::wire::{HandlerSettings, RequestHandler};
 use qferry_contract::Clock;
 use qferry_contract::clock::SystemClock;
+use qferry_engine::audit::AuditLog;
 use qferry_profiles::Library;
-use qferry_replica::declared::Declared;
 use qferry_replica::{Replica, StoreSettings, Stores};
+use reload::Reloader;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -35,15 +37,36 @@ const DRAIN: Duration = Duration::from_secs(20);
 const SPARE_FILES: u64 = 512;
 
 /// Serves until SIGTERM or SIGINT.
-pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::Result<()> {
-    let Loaded { config, library, warnings } = loaded;
+pub async fn run(
+    sources: Sources,
+    loaded: Loaded,
+    passive: bool,
+    log: &logging::Log,
+) -> anyhow::Result<()> {
+    let audit = Arc::new(AuditLog::start(&loaded.config.audit)?);
+    let outcome = serve(sources, loaded, passive, log, Arc::clone(&audit)).await;
+    // Even a start that failed may have applied some declarations.
+    audit.flush();
+    outcome
+}
+
+async fn serve(
+    sources: Sources,
+    mut loaded: Loaded,
+    passive: bool,
+    log: &logging::Log,
+    audit: Arc<AuditLog>,
+) -> anyhow::Result<()> {
+    let Loaded { config, library, warnings, files, .. } = &mut loaded;
+    let config = &*config;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut hangup = signal(SignalKind::hangup())?;
-    let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
+    let hangup = signal(SignalKind::hangup())?;
+    let tls = config.tls.as_ref().map(|it| tls::read(it, files)).transpose()?;
+    let tls = tls.map(|it| Arc::new(ArcSwap::new(it)));
     let traces = config.traces.as_ref().map(Traces::start).transpose()?;
-    let stores = open_stores(&config, &library, passive).await?;
+    let stores = open_stores(config, library, passive, audit).await?;
 
     let peers = config.peer_listen().map(|address| Listener::bind(address, &config.limits));
     let peers = peers.transpose().context("peer_listen")?;
@@ -52,33 +75,30 @@ pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::R
     let (address, admin_address) = (public.address, admin.address);
     let scheme = if tls.is_some() { "https" } else { "http" };
     let settings = replica_settings(
-        &config,
+        config,
         format!("{scheme}://{address}"),
         peers.as_ref().map(|it| it.address),
     );
     let replica = Arc::new(Replica::start(stores, settings).await?);
 
-    let metrics = Arc::new(Metrics::new(
-        replica.catalog.clone(),
-        replica.topics.clone(),
-        config.metrics.clone(),
-        log.dropped_lines.clone(),
-    ));
-    (public.tls, public.open) = (tls, metrics.connections.clone());
+    let metrics =
+        Arc::new(Metrics::new(&replica, config.metrics.clone(), log.dropped_lines.clone()));
+    (public.tls, public.open) = (tls.clone(), metrics.connections.clone());
     public.max_connections = fit_file_limit(config.limits.max_connections);
     let handler = RequestHandler::new(
         replica.clone(),
-        handler_settings(&config),
+        handler_settings(config),
         metrics.clone(),
         traces.clone(),
     );
     public.handler = Some(handler.into());
-    let guard = AdminSettings { token: config.admin_token, hosts: config.admin_hosts };
+    let guard =
+        Arc::new(AdminSettings::new(config.admin_token.clone(), config.admin_hosts.clone()));
 
     let (tasks, stopping) = (TaskTracker::new(), &replica.stopping);
     tasks.spawn(public.serve(routes::health(&replica), tasks.clone(), stopping.clone()));
     tasks.spawn(admin.serve(
-        routes::admin(&replica, &metrics, guard),
+        routes::admin(&replica, &metrics, &guard),
         tasks.clone(),
         stopping.clone(),
     ));
@@ -86,20 +106,22 @@ pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::R
         peers.max_connections = config.limits.max_connections;
         tasks.spawn(peers.serve(routes::peers(&replica), tasks.clone(), stopping.clone()));
     }
-    tokio::spawn(rates::keep_recording(metrics, stopping.clone()));
+    tokio::spawn(rates::keep_recording(metrics.clone(), stopping.clone()));
+    let running = Arc::new(loaded);
+    let reloader =
+        Reloader { sources, running, replica: replica.clone(), metrics, admin: guard, tls };
+    reloader.store_digests().await;
     tracing::info!(%address, admin = %admin_address, version = env!("CARGO_PKG_VERSION"), "serving");
     announce(&format!(
         "listening on {scheme}://{address}\nmetrics on http://{admin_address}/metrics\n\
          console on http://{admin_address}/"
     ));
 
-    loop {
-        tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-            _ = hangup.recv() => tracing::warn!("SIGHUP changes nothing: restart to apply a configuration"),
-        }
-    }
+    let outcome = tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        failure = reloader.keep_reloading(hangup) => failure,
+    };
     tracing::info!("stopping: long polls are answered, and calls in flight finish");
     stopping.cancel();
     tasks.close();
@@ -110,10 +132,15 @@ pub async fn run(loaded: Loaded, passive: bool, log: &logging::Log) -> anyhow::R
     if let Some(traces) = traces {
         traces.flush().await;
     }
-    Ok(())
+    outcome
 }
 
-async fn open_stores(config: &Config, library: &Library, passive: bool) -> anyhow::Result<Stores> {
+async fn open_stores(
+    config: &Config,
+    library: &Library,
+    passive: bool,
+    audit: Arc<AuditLog>,
+) -> anyhow::Result<Stores> {
     let clock: Arc<dyn Clock> = Arc::new(SystemClock);
     let settings = StoreSettings {
         router: config.router(library).into(),
@@ -121,6 +148,7 @@ async fn open_stores(config: &Config, library: &Library, passive: bool) -> anyho
         cooldowns: config.cooldowns,
         max_buffered_bytes: config.limits.max_buffered_bytes as usize,
         passive,
+        audit,
     };
     Stores::open(control::open(config, Arc::clone(&clock)).await?, settings, clock).await
 }
@@ -134,7 +162,7 @@ fn replica_settings(
         access: config.access(),
         destinations: config.destinations(),
         topic_backend: config.sns.backend.clone(),
-        declared: Declared { queues: config.queues.clone(), topics: config.topics.clone() },
+        declared: config.declared(),
         public_url: config.public_url.clone(),
         own_url,
         peer_address,

@@ -24,7 +24,9 @@ async fn open_sqlite_under(change: fn(&mut Capabilities)) -> Result<()> {
         missing_adapter: |_| None,
     };
     let host = Host::detached(uuid::Uuid::nil(), Arc::new(SystemClock));
-    Backends::new(&router, &host, 1 << 20).get("main")?.call(true, |to| to.ping()).await
+    let backends = Backends::new(host, 1 << 20, Arc::default());
+    backends.add(&backends.new_clients(&router));
+    backends.get("main")?.call(true, |to| to.ping()).await
 }
 
 #[tokio::test(flavor = "multi_thread")]

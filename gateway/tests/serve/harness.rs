@@ -1,6 +1,7 @@
 //! A gateway process, and a plain JSON client for it.
 
 use qferry_conformance::{GatewayCommand, GatewayProcess};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::PathBuf;
@@ -90,6 +91,27 @@ impl Gateway {
     pub async fn restart(&mut self) {
         self.process.restart().await.unwrap();
         self.api = Api::at(self.process.endpoint());
+    }
+
+    pub fn hang_up(&self) {
+        let id = Pid::from_raw(self.process.id().unwrap() as i32).unwrap();
+        kill_process(id, Signal::HUP).unwrap();
+    }
+
+    /// Replaces the file, and waits until the gateway has reloaded it.
+    pub async fn reload(&self, config: &str) {
+        self.until_reloaded(|| self.install.configure(config)).await;
+    }
+
+    pub async fn until_reloaded(&self, cause: impl FnOnce()) {
+        let reloads = || self.log().matches("reloaded the configuration").count();
+        let before = reloads();
+        cause();
+        eventually(async || reloads() > before).await;
+    }
+
+    pub async fn until_logged(&self, text: &str) {
+        eventually(async || self.log().contains(text)).await;
     }
 
     pub fn log(&self) -> String {

@@ -30,6 +30,17 @@ impl Roles {
         Self(roles.iter().map(with_issuer).collect())
     }
 
+    /// Takes over the issuers that `earlier` has too, so that their keys need not be read again.
+    pub fn keep_issuers_of(&mut self, earlier: &Self) {
+        let known: HashMap<_, _> =
+            earlier.0.values().map(|(role, issuer)| (Source::of(role), issuer)).collect();
+        for (role, issuer) in self.0.values_mut() {
+            if let Some(known) = known.get(&Source::of(role)) {
+                *issuer = Arc::clone(known);
+            }
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,10 +1,12 @@
 //! Reading a control store that has not been opened, and so may have an older schema.
 
 use crate::database::{self, Database, Purpose, Row, failed};
+use crate::records::{QueueRecord, TopicRecord, read_record};
 use qferry_contract::Result;
 use qferry_rules::accounts::FullName;
 use qferry_rules::attributes::AttributeMap;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use uuid::Uuid;
 
@@ -33,6 +35,18 @@ impl Preview {
     /// The `Policy` of each topic that has one.
     pub async fn topic_policies(&self) -> Result<Vec<(FullName, String)>> {
         policies(self.read("SELECT name, record FROM {schema}topics").await?)
+    }
+
+    pub async fn queues(&self) -> Result<Vec<QueueRecord>> {
+        self.records("SELECT record FROM {schema}queues WHERE state <> 'deleted'").await
+    }
+
+    pub async fn topics(&self) -> Result<Vec<TopicRecord>> {
+        self.records("SELECT record FROM {schema}topics ORDER BY name").await
+    }
+
+    async fn records<T: DeserializeOwned>(&self, select: &str) -> Result<Vec<T>> {
+        database::texts(self.read(select).await?)?.iter().map(|it| read_record(it)).collect()
     }
 
     pub async fn queue_count(&self) -> Result<i64> {

@@ -4,6 +4,7 @@ use crate::destination::{Delivered, DeliveryError, Destination};
 use crate::destinations::queue;
 use crate::notification::{NOTIFICATION, PendingDelivery, Recipient};
 use qferry_contract::{Change, Delivery, Disposal, Settlement, Verdict, VisibilityChange, random};
+use qferry_engine::audit::Service;
 use qferry_engine::opening::open_all;
 use qferry_engine::queue_client::{LeasedQueue, QueueClient};
 use qferry_engine::topics::LiveSubscription;
@@ -100,7 +101,12 @@ async fn conclude(
     };
     for ((pending, why, wait), stored) in given_up.into_iter().zip(stored) {
         match stored {
-            Ok(()) => report(to, pending, "dead_lettered", &why),
+            Ok(()) => {
+                report(to, pending, "dead_lettered", &why);
+                let queue = to.subscription.settings.dead_letter_arn.as_deref().unwrap_or_default();
+                let (arns, ids) = ([&*to.topic.arn, queue], [pending.delivery.message.id]);
+                to.context.catalog.backends.audit.record_dead_letters(Service::Sns, &arns, &ids);
+            }
             Err(DeliveryError::Temporary(_)) => *wait = Some(DEAD_LETTER_RETRY_SECONDS),
             Err(DeliveryError::Permanent(second)) => {
                 report(to, pending, "dropped", &format!("{why}; dead-letter queue: {second}"));

@@ -1,6 +1,7 @@
 //! What a delivery needs of the gateway around it.
 
 use crate::signing::Signer;
+use arc_swap::ArcSwap;
 use qferry_access::Access;
 use qferry_contract::{Clock, Result};
 use qferry_engine::catalog::Catalog;
@@ -15,12 +16,12 @@ pub struct Context {
     pub catalog: Arc<Catalog>,
     pub topics: Arc<TopicCatalog>,
     pub keys: Arc<Keyring>,
-    pub access: Arc<Access>,
+    pub access: Arc<ArcSwap<Access>>,
     pub clock: Arc<dyn Clock>,
     /// The base of the links in notifications, in place of the one that each subscription stores.
     pub public_url: Option<String>,
     /// The pairs of a topic and a queue that the configuration connects. These need no policy.
-    pub declared: BTreeSet<(FullName, FullName)>,
+    pub declared: ArcSwap<BTreeSet<(FullName, FullName)>>,
     /// Empty until the first signature is needed, since making a key takes a while.
     pub signer: OnceCell<Signer>,
 }

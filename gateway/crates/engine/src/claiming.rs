@@ -144,6 +144,10 @@ struct Target {
 
 #[async_trait]
 impl DeadLetterQueue for Target {
+    fn arn(&self) -> &str {
+        &self.queue.native.arn
+    }
+
     fn lease(&self) -> &Lease {
         &self.queue.native.lease
     }

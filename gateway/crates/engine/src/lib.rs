@@ -2,6 +2,7 @@
 //!
 //! That is routing, caching, batching, long polls, retries, encryption and the memory budget.
 
+pub mod audit;
 pub mod backends;
 pub mod budget;
 pub mod catalog;

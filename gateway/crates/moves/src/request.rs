@@ -150,7 +150,7 @@ async fn plan(moves: &Moves, queue: &LiveQueue, to: &str, profile: Option<&str>)
         if is_asked(here) {
             return Ok(Action::Nothing);
         }
-        let choice = moves.catalog.router.on_backend(&queue.record.name, to, profile);
+        let choice = moves.catalog.router().on_backend(&queue.record.name, to, profile);
         let choice = choice.map_err(Rejection::Refused)?;
         check(moves, queue, &choice).await?;
         return Ok(Action::Begin(choice));
@@ -234,7 +234,8 @@ fn describe(moves: &Moves, queue: &LiveQueue, action: &Action, request: &Request
              What S3, EventBridge or a direct sender writes there is copied only until the finish."
         ));
     }
-    if let Some(route) = moves.catalog.router.choose(name).ok().filter(|route| route.backend != to)
+    if let Some(route) =
+        moves.catalog.router().choose(name).ok().filter(|route| route.backend != to)
     {
         let routed = route.backend;
         notes

@@ -2,7 +2,7 @@
 //!
 //! A failure is logged where it happens, and the next round tries again.
 
-use crate::declared::Declared;
+use crate::declared::{self, Declarations};
 use crate::expiries;
 use qferry_contract::{Maintained, tasks};
 use qferry_delivery::keep_delivering;
@@ -60,24 +60,23 @@ impl Background<'_> {
         self.until_stopped(usage::keep_sharing);
         let archives = Arc::clone(topics);
         self.once_active(async move |_| archives.keep_archives_as_recorded().await);
-        for backend in self.catalog.backends.iter() {
-            self.until_stopped(|catalog| {
-                keep_maintaining(catalog, Arc::clone(topics), Arc::clone(backend))
-            });
-        }
+        self.catalog.backends.iter().for_each(|backend| self.start_maintaining(topics, backend));
     }
 
-    /// Starts the work that users have asked for. `undeclared` has what could not be created yet.
+    pub fn start_maintaining(&self, topics: &Arc<TopicCatalog>, backend: Arc<BackendClient>) {
+        self.until_stopped(|catalog| keep_maintaining(catalog, Arc::clone(topics), backend));
+    }
+
+    /// Starts the work that users have asked for.
     pub fn start_jobs(
         &self,
         sqs: &Arc<Sqs>,
         sns: &Arc<Sns>,
         moves: &Arc<Moves>,
-        mut undeclared: Option<Declared>,
+        declarations: &Arc<Declarations>,
     ) {
         let (sqs, sns, moves) = (Arc::clone(sqs), Arc::clone(sns), Arc::clone(moves));
-        let redrives = Arc::clone(&sqs);
-        self.once_active(|_| redrive_runner::keep_running(redrives));
+        self.once_active(|_| redrive_runner::keep_running(sqs));
         self.once_active(|_| runner::keep_moving(moves));
         self.until_stopped(|_| {
             keep_delivering(sns.context.clone(), sns.destinations.clone(), self.stopping.clone())
@@ -85,14 +84,13 @@ impl Background<'_> {
         self.once_active(async move |catalog| {
             loop {
                 let _ = catalog.finish_interrupted().await;
-                if let Some(declared) = undeclared.take() {
-                    let outcome = declared.create_missing(&sqs, &sns).await;
-                    let must_wait =
-                        outcome.inspect_err(|error| tracing::error!(%error)).unwrap_or(false);
-                    undeclared = must_wait.then_some(declared);
-                }
+                declared::remove_drained(&sns).await;
                 sleep(SWEEP_PERIOD).await;
             }
+        });
+        let declarations = Arc::clone(declarations);
+        self.once_active(async move |_| {
+            tokio::join!(biased; declarations.keep_applying(), declarations.keep_announcing());
         });
     }
 
@@ -139,7 +137,7 @@ async fn keep_maintaining(
 /// Adds what this replica has seen to the estimated counts that all replicas read.
 pub async fn share_estimates(catalog: &Catalog) {
     let tolerates = |route: &Route| route.tolerate.contains(&Tolerance::EstimatedCounts);
-    if catalog.router.routes.iter().any(tolerates) {
+    if catalog.router().routes.iter().any(tolerates) {
         for queue in catalog.in_use() {
             let _ = queue.client.share_estimate(&queue.native).await;
         }

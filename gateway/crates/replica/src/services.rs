@@ -1,13 +1,15 @@
 //! The second half of a start: putting the services together. Also the last steps of a shutdown.
 
 use crate::background::{self, Background};
-use crate::declared::Declared;
-use crate::stores::Stores;
+use crate::declared::{Declarations, Declared};
+use crate::stores::{Stores, add_backends};
+use arc_swap::ArcSwap;
 use qferry_access::Access;
 use qferry_contract::Clock;
 use qferry_delivery::{Context, Destinations};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::Secrets;
+use qferry_engine::routes::Router;
 use qferry_engine::topics::TopicCatalog;
 use qferry_moves::{Moves, runner, usage};
 use qferry_sns::Sns;
@@ -34,7 +36,8 @@ pub struct Settings {
 pub struct Replica {
     pub catalog: Arc<Catalog>,
     pub topics: Arc<TopicCatalog>,
-    pub access: Arc<Access>,
+    pub access: Arc<ArcSwap<Access>>,
+    pub declarations: Arc<Declarations>,
     pub secrets: Secrets,
     pub clock: Arc<dyn Clock>,
     pub sqs: Arc<Sqs>,
@@ -45,7 +48,7 @@ pub struct Replica {
 }
 
 impl Replica {
-    /// Creates what is declared and missing, and starts the background work.
+    /// Applies the declarations, and starts the background work.
     pub async fn start(stores: Stores, settings: Settings) -> anyhow::Result<Self> {
         let Stores { catalog, secrets, clock } = stores;
         let Settings {
@@ -58,7 +61,7 @@ impl Replica {
             peer_address,
         } = settings;
         let (access, keys, stopping) =
-            (Arc::new(access), &secrets.keyring, CancellationToken::new());
+            (Arc::new(ArcSwap::from_pointee(access)), &secrets.keyring, CancellationToken::new());
         let topics = Arc::new(TopicCatalog::start(catalog.clone(), topic_backend));
         let sqs = Arc::new(Sqs::new(
             catalog.clone(),
@@ -75,18 +78,44 @@ impl Replica {
             access: access.clone(),
             clock: clock.clone(),
             public_url,
-            declared: declared.deliveries(&catalog.accounts),
+            declared: ArcSwap::from_pointee(declared.deliveries(&catalog.accounts)),
             signer: Default::default(),
         });
         let sns = Arc::new(Sns { context, destinations: destinations.into(), own_url });
         let moves = Arc::new(Moves::new(catalog.clone(), keys.clone(), stopping.clone()));
 
-        let must_wait = catalog.passive.is_on() || declared.create_missing(&sqs, &sns).await?;
+        let declarations = Arc::new(Declarations::new(sqs.clone(), sns.clone(), declared));
+        if !catalog.passive.is_on() {
+            declarations.apply_at_start().await?;
+        }
         topics.finish_declaring().await;
         let background = Background { catalog: &catalog, stopping: &stopping };
         background.start_upkeep(&topics);
-        background.start_jobs(&sqs, &sns, &moves, must_wait.then_some(declared));
-        Ok(Self { catalog, topics, access, secrets, clock, sqs, sns, moves, stopping })
+        background.start_jobs(&sqs, &sns, &moves, &declarations);
+        Ok(Self {
+            catalog,
+            topics,
+            access,
+            declarations,
+            secrets,
+            clock,
+            sqs,
+            sns,
+            moves,
+            stopping,
+        })
+    }
+
+    /// Takes new backends, routes, keys and roles into use. If it fails, nothing has changed.
+    pub async fn reconfigure(&self, router: Router, mut access: Access) -> anyhow::Result<()> {
+        let background = Background { catalog: &self.catalog, stopping: &self.stopping };
+        for backend in add_backends(&self.catalog.backends, &router).await? {
+            background.start_maintaining(&self.topics, backend);
+        }
+        access.roles.keep_issuers_of(&self.access.load().roles);
+        self.access.store(access.into());
+        self.catalog.replace_router(router.into()).await;
+        Ok(())
     }
 
     /// Saves what only this replica knows, and closes the control store. Call it after `stopping`

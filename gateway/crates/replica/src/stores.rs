@@ -3,7 +3,8 @@
 use futures::future::join_all;
 use qferry_contract::{Clock, ErrorKind, Host};
 use qferry_control::{Passive, Store};
-use qferry_engine::backends::Backends;
+use qferry_engine::audit::AuditLog;
+use qferry_engine::backends::{BackendClient, Backends};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::{Encryption, Secrets};
 use qferry_engine::routes::Router;
@@ -19,6 +20,7 @@ pub struct StoreSettings {
     pub max_buffered_bytes: usize,
     /// Makes the control store passive, if it is not yet.
     pub passive: bool,
+    pub audit: Arc<AuditLog>,
 }
 
 pub struct Stores {
@@ -33,7 +35,8 @@ impl Stores {
         settings: StoreSettings,
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Self> {
-        let StoreSettings { router, encryption, cooldowns, max_buffered_bytes, passive } = settings;
+        let StoreSettings { router, encryption, cooldowns, max_buffered_bytes, passive, audit } =
+            settings;
         let store = Arc::new(store);
         check_accounts(&store, &router.accounts).await?;
         let passive = Passive::read(&store, passive).await?;
@@ -43,17 +46,21 @@ impl Stores {
             keys: Arc::clone(&secrets.keyring) as _,
             ..Host::detached(store.id, Arc::clone(&clock))
         };
-        let backends = Backends::new(&router, &host, max_buffered_bytes);
-        check_backends(&backends).await?;
+        let backends = Backends::new(host, max_buffered_bytes, audit);
+        add_backends(&backends, &router).await?;
         let catalog = Catalog::start(store, backends, router, cooldowns, passive).into();
         Ok(Self { catalog, secrets, clock })
     }
 }
 
-/// A backend that belongs to another control store stops the start. One that is out of reach fails
-/// only its own queues.
-async fn check_backends(backends: &Backends) -> anyhow::Result<()> {
-    let in_use = backends.iter().filter(|client| client.is_in_use());
+/// Adds the router's new backends, and returns them. It adds none if one belongs to another control
+/// store. One that is out of reach fails only its own queues.
+pub(crate) async fn add_backends(
+    backends: &Backends,
+    router: &Router,
+) -> anyhow::Result<Vec<Arc<BackendClient>>> {
+    let new = backends.new_clients(router);
+    let in_use = new.iter().filter(|client| client.is_in_use());
     let checks =
         in_use.map(|client| async move { (client, client.call(false, |to| to.ping()).await) });
     for (client, answer) in join_all(checks).await {
@@ -61,7 +68,8 @@ async fn check_backends(backends: &Backends) -> anyhow::Result<()> {
             anyhow::bail!("backend {}: {error}", client.name);
         }
     }
-    Ok(())
+    backends.add(&new);
+    Ok(new)
 }
 
 /// Fails if the configuration would hide stored queues or topics behind others of the same ARNs.

@@ -163,6 +163,23 @@ impl Code {
         }
     }
 
+    /// Whether it says that the caller could not be authenticated, or may not make the call.
+    pub fn is_denial(self) -> bool {
+        matches!(
+            self,
+            Self::MissingSignature
+                | Self::IncompleteSignature
+                | Self::WrongSignature
+                | Self::RequestExpired
+                | Self::UnknownKey
+                | Self::ExpiredSession
+                | Self::AccessDenied
+                | Self::InvalidIdentityToken
+                | Self::ExpiredIdentityToken
+                | Self::SnsUnauthorized
+        )
+    }
+
     pub fn is_senders_fault(self) -> bool {
         self.status().is_client_error()
     }

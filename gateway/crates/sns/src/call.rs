@@ -3,6 +3,7 @@
 use crate::state::Sns;
 use qferry_access::Grant;
 use qferry_control::records::TopicRecord;
+use qferry_engine::audit;
 use qferry_engine::topics::LiveTopic;
 use qferry_rules::accounts::{Account, FullName};
 use qferry_rules::caller::Caller;
@@ -53,7 +54,8 @@ impl Call<'_> {
                 "TopicArn is in {region:?}, and the call is for {signed:?}."
             )));
         }
-        self.sns.accounts().find(account, Some(region)).map_err(|_| no_topic())?.topic(name)
+        let account = self.sns.accounts().find(account, Some(region)).map_err(|_| no_topic())?;
+        account.topic(name).inspect(audit::note_topic)
     }
 
     pub(crate) fn authorize(
@@ -62,9 +64,16 @@ impl Call<'_> {
         name: &FullName,
         topic: Option<&LiveTopic>,
     ) -> Result<()> {
+        audit::note_topic(name);
         let (account, policy) =
             (self.sns.accounts().of(name), topic.and_then(|it| it.settings.policy.as_ref()));
-        self.sns.context.access.authorize(&self.caller, action, &account, name.short(), policy)
+        self.sns.context.access.load().authorize(
+            &self.caller,
+            action,
+            &account,
+            name.short(),
+            policy,
+        )
     }
 
     /// Only a caller who could use the topic learns that it does not exist.
@@ -105,7 +114,7 @@ impl Call<'_> {
         let target = Target::topic(&account, name.short());
         let request = Request { caller: &self.caller, action: self.permission, target, subscriber };
         let policy = topic.and_then(|topic| topic.settings.policy.as_ref());
-        self.sns.context.access.decide(&request, policy, grant)
+        self.sns.context.access.load().decide(&request, policy, grant)
     }
 
     pub(crate) fn authorize_subscriber(
@@ -118,7 +127,7 @@ impl Call<'_> {
         self.decide_on_topic(name, topic, Some((protocol, endpoint)), Grant::None)?;
         let permission = self.sns.destinations.kind(protocol).ok().and_then(|kind| kind.permission);
         let Some(action) = permission else { return Ok(()) };
-        self.sns.context.access.authorize_outside(&self.caller, action, endpoint)
+        self.sns.context.access.load().authorize_outside(&self.caller, action, endpoint)
     }
 
     /// As on AWS, another account may act on the subscriptions that it made, and on no others.

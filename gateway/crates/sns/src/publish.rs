@@ -7,6 +7,7 @@ use qferry_contract::envelope::{Attribute, Content, Notice};
 use qferry_contract::{Accepted, Outgoing, Published, random};
 use qferry_delivery::filtering::partition_by_filter;
 use qferry_delivery::notification::{self, NOTIFICATION, Notification, Recipient};
+use qferry_engine::audit;
 use qferry_engine::keys::Sealer;
 use qferry_engine::topics::{LiveSubscription, LiveTopic};
 use qferry_rules::accounts::FullName;
@@ -111,6 +112,7 @@ async fn publish_all(
     }
     let publish = |all| topic.state.client.publish(&topic.native, deadline, all);
     let outcomes = batch::call_with_valid(prepared, publish).await?;
+    audit::note_messages(outcomes.iter().flatten().map(|(accepted, ())| accepted.id));
     topic.count("", "published", outcomes.iter().flatten().count());
     let answer = |(accepted, ()): (Accepted, ())| json!({ "MessageId": accepted.id, "SequenceNumber": accepted.sequence.map(|it| it.to_string()) });
     Ok(outcomes.into_iter().map(|outcome| outcome.map(answer)).collect())
@@ -161,7 +163,9 @@ fn check(call: &Call<'_>, topic: &LiveTopic, given: &Publish) -> Result<Draft> {
 
 async fn prepare(sns: &Sns, topic: &LiveTopic, sealer: &Sealer, draft: Draft) -> Result<Published> {
     let Draft { id, mut content, notice } = draft;
-    let takes_it = |it: &&Arc<LiveSubscription>| it.record.confirmed && !it.settings.is_paused();
+    let takes_it = |it: &&Arc<LiveSubscription>| {
+        it.record.confirmed && it.record.draining_since.is_none() && !it.settings.is_paused()
+    };
     let (matched, filtered) = partition_by_filter(
         topic.subscriptions.iter().filter(takes_it).collect(),
         &content,

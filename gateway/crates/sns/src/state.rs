@@ -41,7 +41,7 @@ impl Sns {
     }
 
     /// Gives `change` the topic's latest record, or none, to edit. It may be called more than once.
-    pub(crate) async fn change_topic<T>(
+    pub async fn change_topic<T>(
         &self,
         name: &FullName,
         change: impl Fn(Option<&LiveTopic>, &mut Option<TopicRecord>) -> Result<T>,

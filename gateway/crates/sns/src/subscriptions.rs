@@ -46,6 +46,7 @@ pub struct Wanted {
     pub attributes: AttributeMap,
     pub principal: String,
     pub base_url: String,
+    pub is_declared: bool,
 }
 
 impl Wanted {
@@ -58,17 +59,12 @@ impl Wanted {
         attributes: AttributeMap,
     ) -> Self {
         let principal = owner.iam_arn("root");
-        Self { protocol, endpoint, attributes, principal, base_url: sns.own_url.clone() }
+        let base_url = sns.own_url.clone();
+        Self { protocol, endpoint, attributes, principal, base_url, is_declared: false }
     }
 
-    /// Whether `record` delivers to the same place. A queue has several ARNs, and they all count as
-    /// one endpoint.
     pub fn is(&self, accounts: &Accounts, record: &SubscriptionRecord) -> bool {
-        let is_same = match accounts.queue_in_arn(&self.endpoint) {
-            Some(wanted) => record.target_queue(accounts) == Some(wanted),
-            None => record.endpoint == self.endpoint,
-        };
-        record.protocol == self.protocol && is_same
+        record.delivers_to(accounts, &self.protocol, &self.endpoint)
     }
 }
 
@@ -126,6 +122,7 @@ pub async fn subscribe(call: &Call<'_>, request: Request) -> Result<Value> {
         attributes: request.attributes.0,
         principal: call.caller.principal.clone(),
         base_url: call.base_url.into(),
+        is_declared: false,
     };
     let topic = call.sns.context.topics.fresh(name).await?;
     call.authorize_subscriber(name, topic.as_deref(), &wanted.protocol, &wanted.endpoint)?;
@@ -162,6 +159,8 @@ pub async fn add(sns: &Sns, topic: &LiveTopic, wanted: &Wanted) -> Result<Subscr
         authenticated: !asks,
         left: false,
         replay: replay::begin(&sns.context, topic, &settings)?,
+        declared: wanted.is_declared.then(|| attributes.clone()),
+        draining_since: None,
     };
     merge(&mut new.attributes, &wanted.attributes);
     let was_there = topic.subscription(new.outbox.id).is_some();
@@ -179,6 +178,10 @@ pub async fn add(sns: &Sns, topic: &LiveTopic, wanted: &Wanted) -> Result<Subscr
             all.push(new.clone());
             return Ok(new.clone());
         };
+        // A client who subscribes again takes over one whose declaration was removed.
+        if existing.draining_since.take().is_some() {
+            existing.declared = new.declared.clone();
+        }
         if existing.left {
             *existing = SubscriptionRecord { outbox: existing.outbox.clone(), ..new.clone() };
         } else if differs(existing, &wanted.attributes) {
@@ -328,23 +331,31 @@ pub async fn get_subscription_attributes(call: &Call<'_>, request: Request) -> R
 pub async fn set_subscription_attributes(call: &Call<'_>, request: Request) -> Result<Value> {
     let (ref topic, id) = call.subscription_in(request.subscription_arn.as_deref())?;
     let name = required("AttributeName", request.attribute_name)?;
-    let changes: AttributeMap =
-        [(name.clone(), request.attribute_value.unwrap_or_default())].into();
+    let changes: AttributeMap = [(name, request.attribute_value.unwrap_or_default())].into();
     let edit = |topic: &LiveTopic, record: &mut TopicRecord| {
         let mut all = record.subscriptions.iter_mut();
         let record = all.find(|it| it.outbox.id == id && !it.left).ok_or_else(no_subscription)?;
-        record.attributes.extend(changes.clone());
-        let SubscriptionRecord { protocol, endpoint, attributes, .. } = record;
-        let settings =
-            call.sns.check_subscription(&topic.settings, protocol, endpoint, attributes)?;
-        merge(attributes, &changes);
-        if name == "RedrivePolicy" {
-            record.dead_letter_queue = queue_elsewhere(call.sns, settings.dead_letter_arn.as_ref());
-        }
-        if name == "ReplayPolicy" {
-            record.replay = replay::begin(&call.sns.context, topic, &settings)?;
-        }
-        Ok(Value::Null)
+        apply(call.sns, topic, record, &changes).map(|()| Value::Null)
     };
     call.edit_subscription(topic, id, edit).await
+}
+
+/// Sets attributes, with no check of the caller.
+pub fn apply(
+    sns: &Sns,
+    topic: &LiveTopic,
+    record: &mut SubscriptionRecord,
+    changes: &AttributeMap,
+) -> Result<()> {
+    record.attributes.extend(changes.clone());
+    let SubscriptionRecord { protocol, endpoint, attributes, .. } = record;
+    let settings = sns.check_subscription(&topic.settings, protocol, endpoint, attributes)?;
+    merge(attributes, changes);
+    if changes.contains_key("RedrivePolicy") {
+        record.dead_letter_queue = queue_elsewhere(sns, settings.dead_letter_arn.as_ref());
+    }
+    if changes.contains_key("ReplayPolicy") {
+        record.replay = replay::begin(&sns.context, topic, &settings)?;
+    }
+    Ok(())
 }

@@ -124,6 +124,7 @@ pub async fn create(
         placement: sns.context.topics.place_beside(None).await?,
         attributes: AttributeMap::new(),
         tags: tags.clone(),
+        declared: None,
         archived_since: settings.archive_days.map(|_| sns.context.clock.now()),
         subscriptions: Vec::new(),
     };
@@ -165,7 +166,8 @@ pub(crate) fn page(
 pub(crate) async fn listable(call: &Call<'_>) -> Result<Vec<Arc<LiveTopic>>> {
     call.sns.context.topics.renew(true).await?;
     let account = call.own_account()?;
-    let is_listable = call.sns.context.access.listable(&call.caller, call.permission, account)?;
+    let access = call.sns.context.access.load_full();
+    let is_listable = access.listable(&call.caller, call.permission, account)?;
     let start = account.prefix("sns");
     let mut topics = call.sns.context.topics.in_memory();
     topics.retain(|topic| {
@@ -228,13 +230,18 @@ async fn set(
     value: impl Fn(&LiveTopic) -> Result<String>,
 ) -> Result<Value> {
     let edit = |topic: &LiveTopic, record: &mut TopicRecord| {
-        merge(&mut record.attributes, &[(name.into(), value(topic)?)].into());
-        let archive = TopicSettings::parse(record.name.short(), &record.attributes)?.archive_days;
-        record.archived_since =
-            archive.map(|_| record.archived_since.unwrap_or(call.sns.context.clock.now()));
-        Ok(Value::Null)
+        apply(call.sns, record, &[(name.into(), value(topic)?)].into()).map(|()| Value::Null)
     };
     call.edit_topic(topic, edit).await
+}
+
+/// Sets attributes, each of which has been checked by itself.
+pub fn apply(sns: &Sns, record: &mut TopicRecord, changes: &AttributeMap) -> Result<()> {
+    merge(&mut record.attributes, changes);
+    let archive = TopicSettings::parse(record.name.short(), &record.attributes)?.archive_days;
+    record.archived_since =
+        archive.map(|_| record.archived_since.unwrap_or(sns.context.clock.now()));
+    Ok(())
 }
 
 pub async fn set_topic_attributes(call: &Call<'_>, request: Request) -> Result<Value> {

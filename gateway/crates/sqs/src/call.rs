@@ -2,6 +2,7 @@
 
 use crate::state::Sqs;
 use qferry_contract::ErrorKind;
+use qferry_engine::audit;
 use qferry_engine::queue::LiveQueue;
 use qferry_rules::accounts::{Account, FullName};
 use qferry_rules::caller::Caller;
@@ -69,9 +70,10 @@ impl Call<'_> {
         name: &FullName,
         queue: Option<&LiveQueue>,
     ) -> Result<()> {
+        audit::note_queue(name);
         let policy = queue.and_then(|queue| queue.attributes.policy.as_ref());
         let account = self.sqs.catalog.accounts.of(name);
-        self.sqs.access.authorize(&self.caller, action, &account, name.short(), policy)
+        self.sqs.access.load().authorize(&self.caller, action, &account, name.short(), policy)
     }
 
     /// Only a caller who could use the queue learns that it does not exist.

@@ -6,6 +6,7 @@
 //!
 //! In version 2, an IPv6 address and a port come before the receipt: the replica that holds it.
 //! Versions 3 and 4 are 1 and 2 with the time of the receive after the placement's id.
+//! Versions 17 to 20 are 1 to 4 with the message's id directly after the placement's.
 
 use aws_lc_rs::{constant_time, hmac};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
@@ -19,6 +20,8 @@ const ANY_REPLICA: u8 = 1;
 const OWNED: u8 = 2;
 const TIMED: u8 = 3;
 const TIMED_AND_OWNED: u8 = 4;
+/// A bit that may be added to any of those.
+const WITH_MESSAGE_ID: u8 = 16;
 const TAG_BYTES: usize = 16;
 
 /// AWS's own limit is 1,024, and a handle of ours may hold one of theirs.
@@ -27,6 +30,8 @@ const MAX_HANDLE_CHARS: usize = 1536;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Handle {
     pub placement: Uuid,
+    /// It is there if data events are audited, so that the record of a delete can name the message.
+    pub message_id: Option<Uuid>,
     /// The peer listener of the only replica that can use the receipt.
     pub owner: Option<SocketAddr>,
     /// The time of the receive, in milliseconds that wrap around. With it, any replica can tell how
@@ -53,9 +58,10 @@ impl Handles {
             (Some(_), None) => TIMED,
             (Some(_), Some(_)) => TIMED_AND_OWNED,
         };
-        let mut bytes = Vec::with_capacity(64 + handle.receipt.0.len());
-        bytes.push(version);
+        let mut bytes = Vec::with_capacity(80 + handle.receipt.0.len());
+        bytes.push(version | handle.message_id.map_or(0, |_| WITH_MESSAGE_ID));
         bytes.extend(handle.placement.as_bytes());
+        bytes.extend(handle.message_id.iter().flat_map(Uuid::as_bytes));
         bytes.extend(handle.issued_at.into_iter().flat_map(u32::to_be_bytes));
         if let Some(owner) = handle.owner {
             bytes.extend(match owner.ip() {
@@ -84,13 +90,18 @@ impl Handles {
         constant_time::verify_slices_are_equal(expected.as_ref().get(..TAG_BYTES)?, tag).ok()?;
         let (version, rest) = signed.split_first()?;
         let (placement, rest) = rest.split_first_chunk()?;
-        let (issued_at, rest) = match *version {
+        let (message_id, rest) = match version & WITH_MESSAGE_ID {
+            0 => (None, rest),
+            _ => rest.split_first_chunk().map(|(id, rest)| (Some(Uuid::from_bytes(*id)), rest))?,
+        };
+        let version = version & !WITH_MESSAGE_ID;
+        let (issued_at, rest) = match version {
             TIMED | TIMED_AND_OWNED => rest
                 .split_first_chunk()
                 .map(|(time, rest)| (Some(u32::from_be_bytes(*time)), rest))?,
             _ => (None, rest),
         };
-        let (owner, receipt) = match *version {
+        let (owner, receipt) = match version {
             ANY_REPLICA | TIMED => (None, rest),
             OWNED | TIMED_AND_OWNED => {
                 let (address, rest) = rest.split_first_chunk::<16>()?;
@@ -101,7 +112,13 @@ impl Handles {
             _ => return None,
         };
         let receipt = Receipt(Bytes::copy_from_slice(receipt));
-        Some(Handle { placement: Uuid::from_bytes(*placement), owner, issued_at, receipt })
+        Some(Handle {
+            placement: Uuid::from_bytes(*placement),
+            message_id,
+            owner,
+            issued_at,
+            receipt,
+        })
     }
 }
 
@@ -116,8 +133,10 @@ mod tests {
         let mut handle = String::new();
         for owner in [None, Some("[fd00::1]:1"), Some("10.0.0.1:9326")] {
             let owner = owner.map(|owner| owner.parse().unwrap());
-            for issued_at in [None, Some(u32::MAX)] {
-                let content = Handle { placement, owner, issued_at, receipt: receipt.clone() };
+            let (time, id) = (Some(u32::MAX), Some(Uuid::from_u128(9)));
+            for (issued_at, message_id) in [(None, None), (None, id), (time, None), (time, id)] {
+                let content =
+                    Handle { placement, message_id, owner, issued_at, receipt: receipt.clone() };
                 handle = handles.issue(&content);
                 assert!(handle.contains('+') && handle.contains('/'), "{handle}");
                 let url_safe = handle.replace('+', "-").replace('/', "_");

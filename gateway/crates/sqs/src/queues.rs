@@ -154,7 +154,8 @@ pub struct SourcePage {
 
 pub async fn list_queues(call: &Call<'_>, request: Listing) -> Result<QueuePage> {
     let account = call.own_account()?;
-    let is_listable = call.sqs.access.listable(&call.caller, call.permission, account)?;
+    let access = call.sqs.access.load_full();
+    let is_listable = access.listable(&call.caller, call.permission, account)?;
     let (size, mut after) = request.page()?;
     let prefix = request.queue_name_prefix.as_deref().unwrap_or_default();
     let mut names = Vec::new();

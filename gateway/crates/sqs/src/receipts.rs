@@ -5,6 +5,7 @@ use crate::handle::{Handle, wrapped_millis};
 use crate::steps::{Step, apply_locally};
 use qferry_contract::lease::MAX_HIDDEN_SECONDS;
 use qferry_contract::{ErrorKind, Verdict};
+use qferry_engine::audit;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::Demand;
 use qferry_rules::batch::{self, BatchRequest, BatchResult};
@@ -99,7 +100,7 @@ async fn act(
 ) -> Result<Vec<Result<Done>>> {
     let handles = open_handles(call, &queue, entries).await?;
     let check = |(handle, entry): (Result<Handle>, _)| {
-        let Handle { placement, owner, issued_at, receipt } = handle?;
+        let Handle { placement, message_id, owner, issued_at, receipt } = handle?;
         let hide_for = match action {
             Action::Delete => None,
             Action::ChangeVisibility => {
@@ -108,7 +109,7 @@ async fn act(
         };
         let owner = owner.filter(|owner| Some(*owner) != call.sqs.peers.address);
         let step = Step { receipt: receipt.0, hide_for };
-        Ok(((Place { placement, owner }, step), (hide_for, issued_at)))
+        Ok(((Place { placement, owner }, step), (hide_for, issued_at, message_id)))
     };
     let checked = handles.into_iter().zip(entries).map(check).collect();
     let verdicts = batch::call_with_valid(checked, |all| apply(call, &queue, all)).await?;
@@ -116,8 +117,10 @@ async fn act(
     queue.observe(|usage| {
         for done in verdicts.iter().flatten() {
             match done {
-                (Verdict::Done, (Some(seconds), _)) => usage.hidden_again(*seconds),
-                (Verdict::Done, (None, Some(then))) => usage.settled_after(now.wrapping_sub(*then)),
+                (Verdict::Done, (Some(seconds), ..)) => usage.hidden_again(*seconds),
+                (Verdict::Done, (None, Some(then), _)) => {
+                    usage.settled_after(now.wrapping_sub(*then))
+                }
                 _ => {}
             }
         }
@@ -125,6 +128,8 @@ async fn act(
             usage.called_with(entries.len());
         }
     });
+    let done = verdicts.iter().flatten().filter(|(verdict, _)| *verdict == Verdict::Done);
+    audit::note_messages(done.filter_map(|(_, (.., message_id))| *message_id));
     let fifo = queue.attributes.fifo;
     Ok(verdicts.into_iter().map(|verdict| answer(action, form, fifo, verdict?.0)).collect())
 }

@@ -6,6 +6,7 @@ use crate::state::Sqs;
 use qferry_contract::envelope::Content;
 use qferry_contract::lease::MAX_HIDDEN_SECONDS;
 use qferry_contract::{Delivery, Error, Message, Receive};
+use qferry_engine::audit;
 use qferry_engine::claiming::{Wait, claim};
 use qferry_engine::moving::{self, own_claims};
 use qferry_engine::opening::open_all;
@@ -131,11 +132,15 @@ async fn answer(
     let (placement, owner) = (side.placement.id, sqs.peers.owner_of(side));
     let mut messages = Vec::with_capacity(deliveries.len());
     let add = |Delivery { message, receipt }, content| {
-        let handle = sqs.handles.issue(&Handle { placement, owner, issued_at, receipt });
+        let Message { id, .. } = message;
+        let message_id = sqs.catalog.backends.audit.has_data_events().then_some(id);
+        let handle =
+            sqs.handles.issue(&Handle { placement, message_id, owner, issued_at, receipt });
         messages.push(present(request, &message, content, handle));
     };
     open_all(&sqs.keys, &side.client, &side.native, side.record.name.as_str(), deliveries, add)
         .await;
+    audit::note_messages(messages.iter().map(|message| message.message_id));
     Messages { messages }
 }
 

@@ -203,7 +203,7 @@ async fn destination_for(
     // A redrive stays within its account and region, whatever an older ARN may say of those.
     let queue =
         sqs.catalog.cached(&task.source.sibling(name).ok_or_else(gone)?).await?.ok_or_else(gone)?;
-    sqs.access.authorize(
+    sqs.access.load().authorize(
         &task.caller,
         "SendMessage",
         &queue.account,

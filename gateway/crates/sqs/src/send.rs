@@ -5,9 +5,9 @@ use aws_lc_rs::digest::{SHA256, digest};
 use qferry_contract::envelope::Content;
 use qferry_contract::{MAX_DELAY_SECONDS, Outgoing, random};
 use qferry_engine::keys::Sealer;
-use qferry_engine::moving;
 use qferry_engine::queue::LiveQueue;
 use qferry_engine::usage::Usage;
+use qferry_engine::{audit, moving};
 use qferry_profiles::Demand;
 use qferry_rules::attributes::MAX_MESSAGE_BYTES;
 use qferry_rules::batch::{self, BatchRequest, BatchResult};
@@ -128,6 +128,7 @@ async fn send_all(
     });
     let answer = |(accepted, sent): (qferry_contract::Result<qferry_contract::Accepted>, Sent)| {
         let accepted = accepted?;
+        audit::note_messages([accepted.id]);
         let sequence = accepted.sequence.filter(|_| queue.card.ordering.sequence_on_send);
         let sequence_number = sequence.map(|sequence| sequence.to_string());
         Ok(Sent { message_id: accepted.id, sequence_number, ..sent })

@@ -132,7 +132,11 @@ pub async fn authorize_redrive(
     let target = dead_letter_queue(call.sqs, source, &name).await?;
     let policy = target.as_ref().and_then(|queue| queue.attributes.policy.as_ref());
     let account = call.sqs.catalog.accounts.of(source);
-    call.sqs.access.authorize_dead_letters(&call.caller, Target::queue(&account, &name), policy)
+    call.sqs.access.load().authorize_dead_letters(
+        &call.caller,
+        Target::queue(&account, &name),
+        policy,
+    )
 }
 
 /// As on AWS, a dead-letter queue is in its source's account and region.

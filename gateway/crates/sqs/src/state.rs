@@ -2,6 +2,7 @@
 
 use crate::handle::Handles;
 use crate::peers::Peers;
+use arc_swap::ArcSwap;
 use qferry_access::Access;
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::Keyring;
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 pub struct Sqs {
     pub catalog: Arc<Catalog>,
-    pub(crate) access: Arc<Access>,
+    pub(crate) access: Arc<ArcSwap<Access>>,
     pub(crate) keys: Arc<Keyring>,
     pub(crate) handles: Handles,
     pub peers: Peers,
@@ -26,7 +27,7 @@ impl Sqs {
     /// `peer_address` is where other replicas reach this one, if they may need to.
     pub fn new(
         catalog: Arc<Catalog>,
-        access: Arc<Access>,
+        access: Arc<ArcSwap<Access>>,
         keys: Arc<Keyring>,
         signing_key: &[u8],
         peer_address: Option<SocketAddr>,

@@ -1,21 +1,41 @@
 //! Who may use the admin listener: whoever has the token, and never another site's page.
 
+use arc_swap::ArcSwapOption;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::uri::Authority;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use qferry_access::origin::check_not_a_delivery;
 use qferry_contract::Secret;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 pub struct AdminSettings {
-    pub token: Option<Secret>,
+    token: ArcSwapOption<Secret>,
     /// Host names that lead to the admin listener, beside `localhost`.
-    pub hosts: Vec<String>,
+    hosts: Vec<String>,
+}
+
+impl AdminSettings {
+    pub fn new(token: Option<Secret>, hosts: Vec<String>) -> Self {
+        Self { token: ArcSwapOption::from_pointee(token), hosts }
+    }
+
+    pub fn replace_token(&self, token: Option<Secret>) {
+        self.token.store(token.map(Arc::new));
+    }
+
+    /// Whether the request has the token, or needs none.
+    pub(super) fn admits(&self, headers: &HeaderMap) -> bool {
+        self.token.load().as_ref().is_none_or(|token| {
+            let given = headers.get(AUTHORIZATION).map(|value| value.as_bytes());
+            let wanted = format!("Bearer {}", token.expose());
+            verify_slices_are_equal(given.unwrap_or_default(), wanted.as_bytes()).is_ok()
+        })
+    }
 }
 
 const ON_EVERY_ANSWER: [(&str, &str); 5] = [
@@ -36,14 +56,9 @@ pub async fn token(
     request: Request,
     next: Next,
 ) -> Response {
-    if let Some(token) = &settings.token {
-        let given = request.headers().get(AUTHORIZATION).map(|value| value.as_bytes());
-        let wanted = format!("Bearer {}", token.expose());
-        if verify_slices_are_equal(given.unwrap_or_default(), wanted.as_bytes()).is_err() {
-            let challenge = [(WWW_AUTHENTICATE, "Bearer")];
-            return (StatusCode::UNAUTHORIZED, challenge, "admin_token is needed\n")
-                .into_response();
-        }
+    if !settings.admits(request.headers()) {
+        let challenge = [(WWW_AUTHENTICATE, "Bearer")];
+        return (StatusCode::UNAUTHORIZED, challenge, "admin_token is needed\n").into_response();
     }
     next.run(request).await
 }
@@ -71,7 +86,7 @@ fn objection(settings: &AdminSettings, request: &Request) -> Option<&'static str
     let host = header(HOST.as_str());
     // With DNS rebinding, another site can point its own name at this address and so pass as the
     // same origin. It cannot know the token, so the name is checked only where there is no token.
-    if settings.token.is_none() && host.is_some_and(|host| !is_ours(settings, host)) {
+    if settings.token.load().is_none() && host.is_some_and(|host| !is_ours(settings, host)) {
         return Some("this Host is not known: use an address, or set admin_hosts or admin_token\n");
     }
     let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);

@@ -1,6 +1,7 @@
 //! The admin listener's API, which the command line and the console use.
 
 mod activation;
+mod auditing;
 pub mod console;
 mod guard;
 mod import;
@@ -15,6 +16,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use qferry_engine::audit;
 use qferry_replica::Replica;
 use qferry_rules::accounts::FullName;
 use qferry_rules::error::ApiError;
@@ -34,6 +36,12 @@ pub fn guarded(replica: &Arc<Replica>, settings: &Arc<AdminSettings>, routes: Ro
 /// Keeps other sites' pages from every route.
 pub fn for_this_site_only(settings: &Arc<AdminSettings>, routes: Router) -> Router {
     routes.layer(axum::middleware::from_fn_with_state(Arc::clone(settings), guard::site))
+}
+
+/// Records what operators do on every route, and whoever is turned away.
+pub fn audited(replica: &Replica, settings: &Arc<AdminSettings>, routes: Router) -> Router {
+    let state = (Arc::clone(&replica.catalog), Arc::clone(settings));
+    routes.layer(axum::middleware::from_fn_with_state(state, auditing::record))
 }
 
 /// An answer of the API: JSON, or a line of text that says what went wrong.
@@ -72,7 +80,7 @@ pub fn read<T: DeserializeOwned>(body: &Bytes) -> Result<T, Failure> {
 
 /// The queue that a route's path gives by its name or its ARN.
 fn queue_name(replica: &Replica, given: &str) -> Result<FullName, Failure> {
-    let found = replica.catalog.accounts.queue(given);
+    let found = replica.catalog.accounts.queue(given).inspect(audit::note_queue);
     found.map_err(|why| {
         if given.contains(':') {
             Failure(StatusCode::NOT_FOUND, why.message)

@@ -1,6 +1,7 @@
 //! What the gateway reports of itself, to Prometheus, a trace collector and the console.
 
 mod backends;
+mod configuration;
 pub mod depths;
 
 mod names;
@@ -21,6 +22,8 @@ use prometheus_client::registry::Registry;
 use qferry_engine::catalog::Catalog;
 use qferry_engine::metrics::{Durations, durations};
 use qferry_engine::topics::TopicCatalog;
+use qferry_replica::Replica;
+use qferry_replica::declared::Declarations;
 use std::sync::Arc;
 use std::time::Duration;
 use tracing_appender::non_blocking::ErrorCounter;
@@ -34,6 +37,8 @@ pub struct Metrics {
     requests: Family<FixedLabels<2>, Counter>,
     durations: Durations<FixedLabels<1>>,
     pub connections: Gauge,
+    pub reloads: configuration::Reloads,
+    declarations: Arc<Declarations>,
     dropped_log_lines: Option<ErrorCounter>,
     queues: Mutex<names::Names<&'static str>>,
     topics: Mutex<names::Names<(&'static str, &'static str)>>,
@@ -43,15 +48,16 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(
-        catalog: Arc<Catalog>,
-        topic_catalog: Arc<TopicCatalog>,
+        replica: &Replica,
         settings: MetricsSettings,
         dropped_log_lines: Option<ErrorCounter>,
     ) -> Self {
         Self {
-            depths: depths::Depths::new(Arc::clone(&catalog), settings.clone()).into(),
-            catalog,
-            topic_catalog,
+            depths: depths::Depths::new(Arc::clone(&replica.catalog), settings.clone()).into(),
+            catalog: Arc::clone(&replica.catalog),
+            topic_catalog: Arc::clone(&replica.topics),
+            reloads: Default::default(),
+            declarations: Arc::clone(&replica.declarations),
             settings,
             dropped_log_lines,
             requests: Family::default(),
@@ -80,6 +86,9 @@ impl Metrics {
         let dropped = self.dropped_log_lines.as_ref().map_or(0, ErrorCounter::dropped_lines);
         let help = "Log lines that were dropped since nobody read stderr";
         registry.register("log_lines_dropped", help, ConstCounter::new(dropped as u64));
+        let dropped = ConstCounter::new(self.catalog.backends.audit.dropped_lines());
+        registry.register("audit_lines_dropped", "Audit records that were not written", dropped);
+        configuration::register(&mut registry, &self.reloads, &self.declarations);
         let passive = ConstGauge::new(i64::from(self.catalog.passive.is_on()));
         registry.register("passive", "1 until a restored copy is activated", passive);
         queues::register(&mut registry, self);

@@ -23,11 +23,16 @@ pub fn is_health_check<B>(request: &Request<B>) -> bool {
         && matches!(request.uri().path(), "/healthz" | "/readyz")
 }
 
-pub fn admin(replica: &Arc<Replica>, metrics: &Arc<Metrics>, settings: AdminSettings) -> Router {
-    let (state, settings) = (Arc::clone(metrics), &Arc::new(settings));
+pub fn admin(
+    replica: &Arc<Replica>,
+    metrics: &Arc<Metrics>,
+    settings: &Arc<AdminSettings>,
+) -> Router {
+    let state = Arc::clone(metrics);
     let scraping = Router::new().route("/metrics", get(scrape)).with_state(state);
     let private = admin::guarded(replica, settings, scraping.merge(console::api(replica, metrics)));
-    admin::for_this_site_only(settings, health(replica).merge(console::page()).merge(private))
+    let all = health(replica).merge(console::page()).merge(private);
+    admin::audited(replica, settings, admin::for_this_site_only(settings, all))
 }
 
 /// What other replicas call.

@@ -8,8 +8,9 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use qferry_contract::tasks;
 use qferry_control::Store;
-use qferry_engine::backends::BackendClient;
+use qferry_engine::backends::{BackendClient, Backends};
 use qferry_engine::catalog::Catalog;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
@@ -29,18 +30,19 @@ pub struct Readiness {
     store: Arc<Store>,
     stopping: CancellationToken,
     control: Check,
-    backends: Vec<(Arc<BackendClient>, Check)>,
+    backends: Backends,
+    /// By the name of the backend.
+    pings: Mutex<BTreeMap<String, Arc<Check>>>,
 }
 
 impl Readiness {
     pub fn of(catalog: &Catalog, stopping: &CancellationToken) -> Arc<Self> {
-        let all = catalog.backends.iter();
-        let backends = all.map(|backend| (Arc::clone(backend), Check::default())).collect();
         Arc::new(Self {
             store: Arc::clone(&catalog.store),
             stopping: stopping.clone(),
             control: Check::default(),
-            backends,
+            backends: catalog.backends.clone(),
+            pings: Mutex::default(),
         })
     }
 
@@ -50,10 +52,14 @@ impl Readiness {
         }
         let store = Arc::clone(&self.store);
         let usable = async move { store.is_usable(CONTROL_TIMEOUT).await };
-        let in_use = self.backends.iter().filter(|(backend, _)| backend.is_in_use());
+        let in_use = self.backends.iter().filter(|backend| backend.is_in_use());
+        let ping = |backend: Arc<BackendClient>| {
+            let check = Arc::clone(self.pings.lock().entry(backend.name.clone()).or_default());
+            line_if_down(backend, check)
+        };
         let (ready, down) = futures::join!(
             self.control.passes(CONTROL_ANSWER_LASTS, usable),
-            join_all(in_use.map(|(backend, check)| line_if_down(backend, check)))
+            join_all(in_use.map(ping))
         );
         let (status, first_line) = match ready {
             true => (StatusCode::OK, "ready\n"),
@@ -63,8 +69,8 @@ impl Readiness {
     }
 }
 
-async fn line_if_down(backend: &Arc<BackendClient>, check: &Check) -> Option<String> {
-    let pinged = Arc::clone(backend);
+async fn line_if_down(backend: Arc<BackendClient>, check: Arc<Check>) -> Option<String> {
+    let pinged = Arc::clone(&backend);
     let ping = async move { pinged.call(false, |to| to.ping()).await.is_ok() };
     let answered = timeout(BACKEND_TIMEOUT, check.passes(BACKEND_ANSWER_LASTS, ping)).await;
     // A slow ping does not mean that the backend is down, since it may be waiting behind other

@@ -3,6 +3,7 @@
 use super::request::header;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
+use qferry_engine::audit::Service;
 use qferry_rules::error::{Code, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,14 @@ impl Api {
             Self::Sqs => "sqs",
             Self::Sns => "sns",
             Self::Sts => "sts",
+        }
+    }
+
+    pub fn as_audited(self) -> Service {
+        match self {
+            Self::Sqs => Service::Sqs,
+            Self::Sns => Service::Sns,
+            Self::Sts => Service::Sts,
         }
     }
 

@@ -7,6 +7,7 @@ use super::request::{Input, Protocol, header};
 use super::sigv4;
 use super::sigv4::Verifier;
 use super::{body, sns, sts};
+use crate::audited::{AuditedCall, Kind, Outcome};
 use crate::metrics::Metrics;
 use crate::metrics::traces::{RequestSpan, Traces};
 use axum::body::Body;
@@ -18,6 +19,7 @@ use ipnet::IpNet;
 use qferry_access::Sessions;
 use qferry_access::origin::{behind_proxies, check_not_a_delivery, is_from_a_web_page};
 use qferry_delivery::signing::CERTIFICATE_PATH;
+use qferry_engine::audit::Service;
 use qferry_replica::Replica;
 use qferry_rules::caller::{Caller, Origin};
 use qferry_rules::error::{Code, Result};
@@ -57,6 +59,13 @@ pub struct RequestHandler {
     verifier: Verifier,
 }
 
+/// What is found out about a request while it is served.
+struct Noted<'a> {
+    /// Only our own names become labels, never the caller's text.
+    label: &'static str,
+    audited: AuditedCall<'a>,
+}
+
 impl RequestHandler {
     pub fn new(
         replica: Arc<Replica>,
@@ -72,11 +81,19 @@ impl RequestHandler {
         let started = Instant::now();
         let (head, body) = request.into_parts();
         let mut encoder = Encoder::for_head(&head.headers);
-        // Only our own names become labels, never the caller's text.
-        let mut action = "unknown";
+        let audited = AuditedCall::begin(&self.replica.catalog, Service::Sqs, encoder.request_id);
+        let (subjects, mut noted) = (audited.subjects.clone(), Noted { label: "unknown", audited });
         let mut span = self.traces.as_ref().and_then(|traces| traces.begin(&head.headers));
-        let outcome =
-            self.serve(peer, head, body, &mut encoder, &mut action, span.as_deref_mut()).await;
+        let serving = self.serve(peer, head, body, &mut encoder, &mut noted, span.as_deref_mut());
+        let outcome = subjects.collect(serving).await;
+        let Noted { label: action, mut audited } = noted;
+        audited.service = encoder.api.as_audited();
+        audited.outcome = match outcome.as_ref().map_err(|error| error.code) {
+            Ok(_) => Outcome::Done,
+            Err(code) if code.is_denial() => Outcome::Denied(code.query_code().into()),
+            Err(code) => Outcome::Failed(code.query_code().into()),
+        };
+        drop(audited);
         if let Some(span) = &mut span {
             span.end(action, encoder.request_id, outcome.as_ref().err());
         }
@@ -103,7 +120,7 @@ impl RequestHandler {
         head: Parts,
         body: Body,
         encoder: &mut Encoder,
-        label: &mut &'static str,
+        Noted { label, audited }: &mut Noted<'_>,
         span: Option<&mut RequestSpan>,
     ) -> Result<Response<Body>> {
         let replica = &*self.replica;
@@ -120,8 +137,15 @@ impl RequestHandler {
                 Box::pin(replica.sns.context.signer()).await?.certificate.clone().into(),
             ));
         }
-        let caller = self.authenticate(peer, encoder.protocol, &head, &body);
-        if !sts::may_ask_for_a_role(encoder.protocol, &body) {
+        let origin = behind_proxies(peer.origin, &self.settings.trusted_proxies, &head.headers);
+        let caller = self.authenticate(origin, encoder.protocol, &head, &body);
+        audited.address = Some(origin.address);
+        match &caller {
+            Ok((caller, _)) => audited.caller = Some(caller.clone()),
+            Err(_) => audited.claimed_key = self.configured_key_in(&head),
+        }
+        // Of a JSON request, only a header is read before the caller is known.
+        if encoder.protocol != Protocol::Json && !sts::may_ask_for_a_role(&body) {
             caller.as_ref().map_err(Clone::clone)?;
         }
         let (name, input) = match Input::read(encoder.protocol, &head, body) {
@@ -129,6 +153,12 @@ impl RequestHandler {
             Ok((None, _)) => return caller.map(|_| encoder.no_action()),
             Err(unreadable) => return caller.and(Err(unreadable)),
         };
+        if let Some(known) = known_action(&name, &input) {
+            audited.name = known.into();
+        }
+        if encoder.protocol == Protocol::Json {
+            caller.as_ref().map_err(Clone::clone)?;
+        }
         encoder.api = api_of(&name, &input);
         if encoder.api == Api::Sns && input.parameter("ContentType") == Some("JSON") {
             encoder.protocol = Protocol::QueryAskingForJson;
@@ -137,8 +167,8 @@ impl RequestHandler {
         if name == sts::ASSUME_ROLE {
             *label = sts::ASSUME_ROLE;
             let (sessions, now) = (&self.verifier.sessions, self.replica.clock.now());
-            return Box::pin(sts::assume_role(&replica.access, sessions, input, encoder, now))
-                .await;
+            let access = replica.access.load_full();
+            return Box::pin(sts::assume_role(&access, sessions, input, encoder, now)).await;
         }
         let (caller, signed_for) = caller?;
         encoder.api.check_scope(signed_for)?;
@@ -158,6 +188,8 @@ impl RequestHandler {
             Either::Left(action) => (action.label(), action.permission()),
             Either::Right(action) => (action.name, action.permission()),
         };
+
+        (audited.service, audited.kind) = (encoder.api.as_audited(), Kind::of_action(&name));
 
         let base_url = &self.base_url(peer, &caller, &head);
         let (path, trace_header) =
@@ -203,14 +235,13 @@ impl RequestHandler {
     /// The caller, and the service that their signature is scoped to, if one was checked.
     fn authenticate(
         &self,
-        peer: Peer,
+        origin: Origin,
         protocol: Protocol,
         head: &Parts,
         body: &[u8],
     ) -> Result<(Caller, Option<Api>)> {
         check_not_a_delivery(&head.headers).map_err(|why| Code::AccessDenied.because(why))?;
-        let access = &self.replica.access;
-        let origin = behind_proxies(peer.origin, &self.settings.trusted_proxies, &head.headers);
+        let access = &self.replica.access.load();
         if protocol != Protocol::Json && sns::is_link(head, body) {
             return Ok((Caller::following_a_link(origin), None));
         }
@@ -227,6 +258,12 @@ impl RequestHandler {
         let scope = access.accounts.are_declared().then(|| sigv4::unchecked_scope(head)).flatten();
         let (key_id, region) = scope.unzip();
         Ok((Caller { region, ..access.unchecked_caller(key_id.as_deref(), origin) }, None))
+    }
+
+    /// Any other text in the place of a key's id could be a secret that was put there by mistake.
+    fn configured_key_in(&self, head: &Parts) -> Option<String> {
+        let (key_id, _) = sigv4::unchecked_scope(head)?;
+        self.replica.access.load().credential(&key_id).is_some().then_some(key_id)
     }
 
     fn find_action(&self, name: &str, head: &Parts, protocol: Protocol) -> Result<&'static Action> {
@@ -262,4 +299,11 @@ fn api_of(action: &str, input: &Input) -> Api {
         Some(STS_VERSION) => Api::Sts,
         _ => Api::Sqs,
     }
+}
+
+/// Our own copy of the action's name, if there is such an action.
+fn known_action(name: &str, input: &Input) -> Option<&'static str> {
+    let of_sns = || sns::Action::asked_for(name, input).map(sns::Action::name);
+    let of_sts = || [sts::ASSUME_ROLE, sts::GET_CALLER_IDENTITY].into_iter().find(|it| *it == name);
+    Action::named(name).map(|action| action.name).or_else(of_sns).or_else(of_sts)
 }

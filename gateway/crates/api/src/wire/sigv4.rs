@@ -26,7 +26,13 @@ const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 pub struct Verifier {
     pub sessions: Sessions,
     /// Signing keys that have verified a request, by `Credential`. Deriving one takes four HMACs.
-    keys: RwLock<HashMap<String, Arc<hmac::Key>>>,
+    keys: RwLock<HashMap<String, Arc<SigningKey>>>,
+}
+
+struct SigningKey {
+    /// What it was derived from, unless that is a session's. A reload may give a key another secret.
+    secret: Option<String>,
+    key: hmac::Key,
 }
 
 /// What a request says about its own signature.
@@ -74,15 +80,18 @@ impl Verifier {
         let request = canonical_request(head, &query, claimed.signed_headers, body)?;
         let request_hash = hex::encode(digest(&SHA256, &request));
         let signed = format!("{ALGORITHM}\n{}\n{scope}\n{request_hash}", claimed.date);
+        let secret = credential.map(|credential| credential.secret_access_key.expose());
         let cached = self.keys.read().get(claimed.credential).cloned();
+        let cached = cached.filter(|cached| cached.secret.as_deref() == secret);
         let key = cached.clone().unwrap_or_else(|| {
-            Arc::new(match credential {
-                Some(credential) => signing_key(credential.secret_access_key.expose(), scope),
+            let key = match secret {
+                Some(secret) => signing_key(secret, scope),
                 None => signing_key(&self.sessions.secret_of(key_id), scope),
-            })
+            };
+            Arc::new(SigningKey { secret: secret.map(str::to_owned), key })
         });
         let signature = hex::decode(claimed.signature).unwrap_or_default();
-        hmac::verify(&key, signed.as_bytes(), &signature).map_err(|_| {
+        hmac::verify(&key.key, signed.as_bytes(), &signature).map_err(|_| {
             Code::WrongSignature.because(
                 "The signature does not match. Check the secret key, \
                  and that no proxy changes the Host header or the path.",

@@ -1,7 +1,7 @@
 //! STS: who a caller is, and temporary credentials for a platform's token.
 
 use super::encode::Encoder;
-use super::request::{Input, Protocol};
+use super::request::Input;
 use axum::body::Body;
 use http::Response;
 use qferry_access::{Access, Role, Session, Sessions};
@@ -41,10 +41,10 @@ fn assumed_role_arn(iam_arn: &str, user_id: &str) -> String {
     format!("arn:{partition}:sts::{account}:assumed-role/{}", user_id.replace(':', "/"))
 }
 
-/// Whether an unsigned request is worth parsing. Only `AssumeRoleWithWebIdentity` needs no
+/// Whether an unsigned Query request is worth parsing. Only `AssumeRoleWithWebIdentity` needs no
 /// signature, since its token is the proof.
-pub fn may_ask_for_a_role(protocol: Protocol, body: &[u8]) -> bool {
-    protocol != Protocol::Json && body.len() <= MAX_UNSIGNED_BYTES
+pub fn may_ask_for_a_role(body: &[u8]) -> bool {
+    body.len() <= MAX_UNSIGNED_BYTES
 }
 
 #[derive(Deserialize)]

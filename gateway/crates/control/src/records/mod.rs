@@ -1,11 +1,13 @@
 //! What the control store keeps. These are stored formats, versioned with the store's schema.
 
+mod applied;
 mod moves;
 mod placement;
 mod queue;
 mod redrive;
 mod topic;
 
+pub use applied::Applied;
 pub use moves::{Move, Progress, RemovedCounts, Site, Stuck};
 pub use placement::Placement;
 pub use queue::{MoveState, Moving, QueueRecord, Stage, State};

@@ -1,5 +1,6 @@
 //! The record of a queue.
 
+use super::applied::Applied;
 use super::placement::Placement;
 use qferry_contract::{Hold, Micros, random};
 use qferry_rules::accounts::FullName;
@@ -23,6 +24,8 @@ pub struct QueueRecord {
     pub attributes: Arc<AttributeMap>,
     pub dead_letter_queue: Option<FullName>,
     pub tags: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Applied>,
     pub created_at: Micros,
     pub modified_at: Micros,
     pub purged_at: Option<Micros>,
@@ -50,6 +53,7 @@ impl QueueRecord {
                 .as_ref()
                 .and_then(|policy| name.sibling(&policy.target)),
             tags: tags.clone(),
+            declared: None,
             created_at: now,
             modified_at: now,
             purged_at: None,

@@ -1,5 +1,6 @@
 //! The record of a topic, with its subscriptions.
 
+use super::applied::Applied;
 use super::placement::Placement;
 use qferry_contract::Micros;
 use qferry_rules::accounts::{Accounts, FullName};
@@ -20,6 +21,8 @@ pub struct TopicRecord {
     pub placement: Placement,
     pub attributes: AttributeMap,
     pub tags: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Applied>,
     pub archived_since: Option<Micros>,
     /// In the order of their ids.
     pub subscriptions: Vec<SubscriptionRecord>,
@@ -51,6 +54,12 @@ pub struct SubscriptionRecord {
     /// The subscriber followed an unsubscribe link, and can still undo that.
     pub left: bool,
     pub replay: Option<Replay>,
+    /// If the configuration declares it, or did: the attributes that were last applied from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<AttributeMap>,
+    /// When its declaration was removed. It takes no more messages, and ends once its outbox is empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draining_since: Option<Micros>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +82,15 @@ impl TopicRecord {
 }
 
 impl SubscriptionRecord {
+    /// A queue has several ARNs, and they all count as one endpoint.
+    pub fn delivers_to(&self, accounts: &Accounts, protocol: &str, endpoint: &str) -> bool {
+        let is_same = match accounts.queue_in_arn(endpoint) {
+            Some(wanted) => self.target_queue(accounts) == Some(wanted),
+            None => self.endpoint == endpoint,
+        };
+        self.protocol == protocol && is_same
+    }
+
     /// The queue that its endpoint names, if it names one.
     pub fn target_queue(&self, accounts: &Accounts) -> Option<FullName> {
         self.queue.clone().or_else(|| at_home(accounts, &self.endpoint))

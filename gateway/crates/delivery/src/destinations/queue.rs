@@ -194,7 +194,19 @@ async fn prepare(
 
 fn authorize(to: Recipient<'_>, queue: &LiveQueue) -> Result<()> {
     let (topic, policy) = (&to.topic.record.name, queue.attributes.policy.as_ref());
-    let is_declared = to.context.declared.contains(&(topic.clone(), queue.record.name.clone()));
+    let is_declared = is_recorded_as_declared(to, &queue.record.name)
+        || to.context.declared.load().contains(&(topic.clone(), queue.record.name.clone()));
     let sns = Caller::sns(&to.topic.account, topic.short());
-    to.context.access.authorize_delivery(&sns, queue.target(), policy, is_declared)
+    to.context.access.load().authorize_delivery(&sns, queue.target(), policy, is_declared)
+}
+
+/// This replica's own file may lack the subscription: it is draining, or another replica has a newer
+/// file. A dead-letter queue that a client has set since is not the declared one.
+fn is_recorded_as_declared(to: Recipient<'_>, queue: &FullName) -> bool {
+    let (subscription, record) = (to.subscription, &to.subscription.record);
+    record.declared.as_ref().is_some_and(|declared| {
+        (to.kind.is_queue && subscription.queue.as_ref() == Some(queue))
+            || (subscription.dead_letter_queue.as_ref() == Some(queue)
+                && declared.get("RedrivePolicy") == record.attributes.get("RedrivePolicy"))
+    })
 }

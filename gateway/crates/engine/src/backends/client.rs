@@ -1,6 +1,7 @@
 //! One backend, and the one layer that retries calls on it.
 
 use super::watchlist::Watchlist;
+use crate::audit::AuditLog;
 use crate::budget::Budget;
 use crate::metrics::EngineMetrics;
 use crate::routes::{BackendSettings, LOCAL_BACKEND, Router, leads_to};
@@ -31,6 +32,7 @@ pub struct BackendClient {
     pub failures: AtomicU64,
     failing: AtomicBool,
     pub(crate) metrics: Arc<EngineMetrics>,
+    pub(crate) audit: Arc<AuditLog>,
     /// They are made at the first call, so that a backend that nothing uses has no series.
     times: OnceLock<CallTimes>,
     /// The built-in cards of its kind.
@@ -89,6 +91,7 @@ impl BackendClient {
         host: &Host,
         budget: &Arc<Budget>,
         metrics: &Arc<EngineMetrics>,
+        audit: &Arc<AuditLog>,
     ) -> Self {
         let watchlist = Arc::<Watchlist>::default();
         let hints = Arc::clone(&watchlist);
@@ -101,6 +104,7 @@ impl BackendClient {
             failures: AtomicU64::default(),
             failing: AtomicBool::default(),
             metrics: Arc::clone(metrics),
+            audit: Arc::clone(audit),
             times: OnceLock::new(),
             cards: router
                 .library

@@ -16,7 +16,7 @@ use std::sync::Arc;
 impl Catalog {
     /// The profile that an adopted queue gets: its route's, if that leads to this backend.
     pub fn card_for_adopted(&self, backend: &str, name: &FullName) -> Result<Arc<Card>> {
-        let routed = self.router.choose(name).ok().filter(|route| route.backend == backend);
+        let routed = self.router().choose(name).ok().filter(|route| route.backend == backend);
         let adopts = |card: &&Arc<Card>| {
             card.capabilities.inventory && card.queue_type == queue_type(name.short())
         };

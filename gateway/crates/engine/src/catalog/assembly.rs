@@ -4,16 +4,17 @@ use crate::backends::Backends;
 use crate::queue::LiveQueue;
 use crate::queue_client::QueueClient;
 use crate::routes::Router;
+use arc_swap::ArcSwap;
 use qferry_contract::timing::{Lease, Leased};
 use qferry_contract::{Error, ErrorKind, Fifo, Queue, Result};
-use qferry_control::records::QueueRecord;
+use qferry_control::records::{Placement, QueueRecord};
 use qferry_profiles::Tolerance;
 use qferry_rules::attributes::QueueAttributes;
 use std::sync::Arc;
 
 pub(super) struct Assembler {
     pub backends: Backends,
-    pub router: Arc<Router>,
+    pub router: ArcSwap<Router>,
 }
 
 impl Assembler {
@@ -55,10 +56,11 @@ impl Assembler {
         let placement =
             record.placements.get(index).ok_or_else(|| unusable(&"it has no placement"))?;
         let hold = record.moving.now.as_ref().filter(|_| index > 0).and_then(|it| it.hold.clone());
+        let router = self.router.load();
         let card =
-            Arc::clone(self.router.library.find(&placement.profile).map_err(|why| unusable(&why))?);
+            Arc::clone(router.library.find(&placement.profile).map_err(|why| unusable(&why))?);
         let backend = self.backends.get(&placement.backend).map_err(|why| unusable(&why))?;
-        let account = self.router.accounts.of(&record.name);
+        let account = router.accounts.of(&record.name);
         let native = Queue {
             resource: placement.resource.clone(),
             arn: account.arn(record.name.short()),
@@ -77,19 +79,14 @@ impl Assembler {
                 mixed_groups: card.ordering.mixed_groups,
             }),
         };
-        // A refusal tells the operator to add to the route's `tolerate`, so such a change must
-        // apply to existing queues too.
-        let tolerate = match self.router.choose(&record.name) {
-            Ok(route) if route.backend == placement.backend => route.tolerate,
-            _ => placement.tolerate.clone(),
-        };
+        let tolerate = tolerated(&router, &record, placement);
+        let counts = &card.counts;
+        let estimated = tolerate.contains(&Tolerance::EstimatedCounts)
+            && !(counts.visible && counts.in_flight && counts.delayed);
         let mut sides = earlier.into_iter().flat_map(LiveQueue::sides);
         let client = match sides.find(|side| side.placement.id == placement.id) {
-            Some(earlier) => Arc::clone(&earlier.client),
-            None => {
-                let counts = &card.counts;
-                let estimated = tolerate.contains(&Tolerance::EstimatedCounts)
-                    && !(counts.visible && counts.in_flight && counts.delayed);
+            Some(earlier) if earlier.client.estimates() == estimated => Arc::clone(&earlier.client),
+            _ => {
                 let estimate_key = estimated.then(|| placement.estimate_key());
                 let mut new = QueueClient::new(backend, card.capabilities.batching, estimate_key);
                 earlier.inspect(|earlier| new.counters = Arc::clone(&earlier.client.counters));
@@ -108,5 +105,14 @@ impl Assembler {
             other: None,
             usage: earlier.map(|earlier| Arc::clone(&earlier.usage)).unwrap_or_default(),
         })
+    }
+}
+
+/// A refusal tells the operator to add to the route's `tolerate`, so such a change must apply to
+/// existing queues too.
+pub(super) fn tolerated(router: &Router, queue: &QueueRecord, at: &Placement) -> Vec<Tolerance> {
+    match router.choose(&queue.name) {
+        Ok(route) if route.backend == at.backend => route.tolerate,
+        _ => at.tolerate.clone(),
     }
 }

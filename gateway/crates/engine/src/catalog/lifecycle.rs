@@ -64,12 +64,12 @@ impl Catalog {
     pub async fn mapping_of(&self, name: &FullName) -> Result<Option<(String, DeadLetterMode)>> {
         let placed = self.fresh(name).await?;
         let placed = placed.map(|queue| (queue.placement.backend.clone(), Arc::clone(&queue.card)));
-        let routed = self.router.choose(name).ok().map(|route| (route.backend, route.card));
+        let routed = self.router().choose(name).ok().map(|route| (route.backend, route.card));
         Ok(placed.or(routed).map(|(backend, card)| (backend, card.dead_letters.mode)))
     }
 
     async fn place(&self, name: &FullName, attributes: &QueueAttributes) -> Result<Placement> {
-        let route = (self.router.choose(name))
+        let route = (self.router().choose(name))
             .map_err(|why| Code::Unsupported.because(format!("The queue has no place: {why}.")))?;
         let fit = attributes.fit(&route.card, &route.tolerate);
         fit.map_err(|refusal| self.backends.metrics.refuse(&refusal))?;

@@ -9,7 +9,7 @@ pub use lifecycle::Creation;
 use crate::backends::Backends;
 use crate::queue::LiveQueue;
 use crate::routes::Router;
-use assembly::Assembler;
+use assembly::{Assembler, tolerated};
 use async_trait::async_trait;
 use qferry_contract::Result;
 use qferry_contract::timing::{Lease, LeasedCache, Source};
@@ -23,7 +23,6 @@ use tokio_util::sync::CancellationToken;
 pub struct Catalog {
     pub store: Arc<Store>,
     pub backends: Backends,
-    pub router: Arc<Router>,
     pub accounts: Accounts,
     /// Whether a purge or a delete starts AWS's 60 s cooldown.
     pub cooldowns: bool,
@@ -88,20 +87,32 @@ impl Catalog {
         cooldowns: bool,
         passive: Passive,
     ) -> Self {
-        let assembler = Assembler { backends: backends.clone(), router: Arc::clone(&router) };
+        let accounts = router.accounts.clone();
+        let assembler = Assembler { backends: backends.clone(), router: router.into() };
         let closing = CancellationToken::new();
         let cache = LeasedCache::start(Queues { store: Arc::clone(&store), assembler }, &closing);
         let replicas = Replicas::new(&store);
-        Self {
-            store,
-            backends,
-            accounts: router.accounts.clone(),
-            router,
-            cooldowns,
-            replicas,
-            passive,
-            closing,
-            cache,
+        Self { store, backends, accounts, cooldowns, replicas, passive, closing, cache }
+    }
+
+    /// The routes and backends as they are now. A reload replaces them.
+    pub fn router(&self) -> Arc<Router> {
+        self.cache.source.assembler.router.load_full()
+    }
+
+    /// The router's backends must have been added.
+    pub async fn replace_router(&self, router: Arc<Router>) {
+        self.cache.source.assembler.router.store(Arc::clone(&router));
+        for queue in self.in_use() {
+            let is_current = |side: &LiveQueue| {
+                side.tolerate == tolerated(&router, &side.record, &side.placement)
+            };
+            // A cached queue is assembled again only when its record has been written.
+            if !queue.sides().all(is_current)
+                && let Err(error) = self.update(&queue, |_, _, _| Ok(())).await
+            {
+                tracing::warn!(queue = %queue.record.name, %error, "the queue keeps its old tolerances until the next reload");
+            }
         }
     }
 

@@ -224,10 +224,10 @@ impl QueueClient {
         add(&self.counters.received, delivered);
         claim_state.allowance = claim_state.allowance.saturating_sub(delivered as u64);
 
-        let cleared = dead_lettered + set_aside + overdue.len() + expired.len() > 0;
+        let cleared = dead_lettered.len() + set_aside + overdue.len() + expired.len() > 0;
         if let Some(to) = &plan.dead_letters {
-            if dead_lettered > 0 {
-                self.count_dead_letters(dead_lettered);
+            if !dead_lettered.is_empty() {
+                self.record_dead_letters(to, &dead_lettered);
                 to.target.wake();
             }
             self.forward(&plan.queue, to, overdue).await;

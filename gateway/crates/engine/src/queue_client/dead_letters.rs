@@ -2,10 +2,12 @@
 
 use super::plan::DeadLetters;
 use super::{LeasedQueue, QueueClient};
+use crate::audit::Service;
 use qferry_contract::{Delivery, Ingested, Result, tasks};
 use qferry_profiles::Demand;
 use std::sync::Arc;
 use std::time::Duration;
+use uuid::Uuid;
 
 /// How long a claim waits for a free slot. Earlier batches may be stuck on a backend that is down.
 const TIMEOUT: Duration = Duration::from_millis(500);
@@ -34,10 +36,16 @@ impl QueueClient {
         });
     }
 
+    pub(super) fn record_dead_letters(&self, to: &DeadLetters, ids: &[Uuid]) {
+        self.count_dead_letters(ids.len());
+        let queues = [&*to.redrive.source_arn, to.target.arn()];
+        self.backend.audit.record_dead_letters(Service::Sqs, &queues, ids);
+    }
+
     async fn hand_over(
         self: &Arc<Self>,
         source: &LeasedQueue,
-        DeadLetters { redrive, target }: &DeadLetters,
+        to @ DeadLetters { redrive, target }: &DeadLetters,
         overdue: Vec<Delivery>,
     ) -> Result<()> {
         let now = self.backend.host.clock.now();
@@ -62,7 +70,8 @@ impl QueueClient {
             overdue.into_iter().filter(fits).map(split).unzip();
         target.ingest(&letters).await?;
         self.remove_undelivered(source, receipts.into_iter()).await?;
-        self.count_dead_letters(letters.len());
+        let ids: Vec<_> = letters.iter().map(|letter| letter.message.id).collect();
+        self.record_dead_letters(to, &ids);
         self.wake();
         Ok(())
     }

@@ -148,6 +148,10 @@ impl QueueClient {
         }
     }
 
+    pub(crate) fn estimates(&self) -> bool {
+        self.estimate.is_some()
+    }
+
     /// The backend's counts, with estimates for those that it lacks if the route tolerates them.
     pub async fn counts_or_estimates(self: &Arc<Self>, queue: &LeasedQueue) -> Result<Counts> {
         let known = self.counts(queue).await?;

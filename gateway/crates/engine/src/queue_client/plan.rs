@@ -43,6 +43,8 @@ impl Plan {
 
 #[async_trait]
 pub trait DeadLetterQueue: Send + Sync {
+    fn arn(&self) -> &str;
+
     /// The lease on the record that this was made from.
     fn lease(&self) -> &Lease;
 

@@ -106,7 +106,7 @@ pub(crate) async fn misfits(
     if target.tolerate.contains(&Tolerance::AttemptIdsWithoutReplay) {
         workload.needs.iter_mut().for_each(|needs| needs.retain(|it| *it != Need::AttemptReplay));
     }
-    let explanation = explain(&workload, &catalog.router.library, &[]);
+    let explanation = explain(&workload, &catalog.router().library, &[]);
     let mut mappings = explanation.into_iter().flat_map(|explanation| explanation.mappings);
     let fit = mappings.find(|mapping| mapping.profile == target.card.name).map(|it| it.fit);
     Ok(fit.filter(|fit| fit.verdict == Verdict::No).map(|fit| fit.reasons).unwrap_or_default())

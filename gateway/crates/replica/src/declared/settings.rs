@@ -1,13 +1,38 @@
 //! The `[[queues]]` and `[[topics]]` tables.
 
+use qferry_control::records::Applied;
 use qferry_rules::accounts::{Account, Accounts, FullName};
 use qferry_rules::error::{Result, invalid};
 use qferry_rules::sns::subscription::SubscriptionSettings;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use std::collections::BTreeMap;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Default, Serialize)]
+pub struct Declared {
+    pub queues: Vec<DeclaredQueue>,
+    pub topics: Vec<DeclaredTopic>,
+}
+
+impl Declared {
+    /// Each topic with each queue that its subscriptions deliver to, or send their dead letters to.
+    pub(crate) fn deliveries(&self, accounts: &Accounts) -> BTreeSet<(FullName, FullName)> {
+        let mut pairs = BTreeSet::new();
+        for topic in &self.topics {
+            let Ok(name) = topic.full_name(accounts) else { continue };
+            let account = &accounts.of(&name);
+            let arns = topic
+                .subscriptions
+                .iter()
+                .flat_map(|it| [Some(it.full_endpoint(account)), it.dead_letter_arn()]);
+            let pair = |arn: String| Some((name.clone(), accounts.queue_in_arn(&arn)?));
+            pairs.extend(arns.flatten().filter_map(pair));
+        }
+        pairs
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeclaredQueue {
     /// A name that ends in `.fifo` makes a FIFO queue.
@@ -19,7 +44,7 @@ pub struct DeclaredQueue {
     /// SQS queue attributes. A table, such as a `RedrivePolicy`, stands for its JSON.
     #[serde(default)]
     attributes: BTreeMap<String, serde_json::Value>,
-    /// The tags that the queue is created with.
+    /// The queue's tags.
     #[serde(default)]
     pub tags: BTreeMap<String, String>,
 }
@@ -36,9 +61,13 @@ impl DeclaredQueue {
     pub fn attributes(&self) -> BTreeMap<String, String> {
         attribute_texts(self.name.ends_with(".fifo").then_some("FifoQueue"), &self.attributes)
     }
+
+    pub(super) fn as_applied(&self) -> Applied {
+        Applied { attributes: self.attributes(), tags: self.tags.clone() }
+    }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeclaredTopic {
     /// A name that ends in `.fifo` makes a FIFO topic.
@@ -50,10 +79,10 @@ pub struct DeclaredTopic {
     /// SNS topic attributes. A table stands for its JSON.
     #[serde(default)]
     attributes: BTreeMap<String, serde_json::Value>,
-    /// The tags that the topic is created with.
+    /// The topic's tags.
     #[serde(default)]
     pub tags: BTreeMap<String, String>,
-    /// Subscriptions that are made at start if they are missing.
+    /// Its subscriptions. One that is removed from here drains, and then ends.
     #[serde(default)]
     pub subscriptions: Vec<DeclaredSubscription>,
 }
@@ -69,9 +98,13 @@ impl DeclaredTopic {
     pub fn attributes(&self) -> BTreeMap<String, String> {
         attribute_texts(self.name.ends_with(".fifo").then_some("FifoTopic"), &self.attributes)
     }
+
+    pub(super) fn as_applied(&self) -> Applied {
+        Applied { attributes: self.attributes(), tags: self.tags.clone() }
+    }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeclaredSubscription {
     /// As `Subscribe` takes it.
@@ -94,7 +127,7 @@ impl DeclaredSubscription {
         if is_queue_name { account.arn(&self.endpoint) } else { self.endpoint.clone() }
     }
 
-    pub(super) fn dead_letter_arn(&self) -> Option<String> {
+    fn dead_letter_arn(&self) -> Option<String> {
         let policy = self.attributes().remove_entry("RedrivePolicy")?;
         SubscriptionSettings::parse(&[policy].into()).ok()?.dead_letter_arn
     }

@@ -38,6 +38,11 @@ pub fn merge(attributes: &mut AttributeMap, changes: &AttributeMap) {
     attributes.retain(|_, value| !value.is_empty());
 }
 
+/// The value that takes an attribute back to its default.
+pub fn unset(name: &str) -> &'static str {
+    if FLAGS.contains(&name) { "false" } else { "" }
+}
+
 fn is_empty_object(text: &str) -> bool {
     let inside = text.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
     inside.is_some_and(|inside| inside.trim().is_empty())

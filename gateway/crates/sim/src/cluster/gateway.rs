@@ -148,6 +148,7 @@ impl Gateway {
             cooldowns: false,
             max_buffered_bytes: 64 << 20,
             passive: false,
+            audit: Arc::default(),
         };
         let stores = Stores::open(control.open().await?, for_stores, clock).await?;
         Replica::start(stores, settings).await.map(Self)

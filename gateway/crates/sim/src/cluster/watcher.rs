@@ -28,11 +28,11 @@ impl Watcher {
     pub fn claimed(&self, queue: &Queue, claim: &Claim, claimed: &Claimed) {
         let (found, overdue) =
             (ids_of(claimed.deliveries.iter().flatten()), ids_of(&claimed.overdue));
-        if found.len() + overdue.len() + claimed.dead_lettered == 0 {
+        if found.len() + overdue.len() + claimed.dead_lettered.len() == 0 {
             return;
         }
         let (purpose, dead) =
-            (if claim.uncounted { " to copy" } else { "" }, claimed.dead_lettered);
+            (if claim.uncounted { " to copy" } else { "" }, claimed.dead_lettered.len());
         debug!("{}: claim {found:?}{purpose}, overdue {overdue:?}, {dead} dead", queue.resource);
         let mut seen = self.observer.seen.lock();
         if claim.uncounted {

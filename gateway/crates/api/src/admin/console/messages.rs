@@ -5,6 +5,7 @@ use crate::admin::{Answer, Json};
 use axum::extract::{Path, State};
 use http::Uri;
 use qferry_contract::{Message, Micros};
+use qferry_engine::audit;
 use qferry_rules::content::AttributeValue;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -22,6 +23,7 @@ pub async fn list(
     let backend = &queue.client.backend;
     let found = backend.call(true, |to| to.browse(&queue.native, after, PAGE_SIZE)).await?;
     tracing::info!(queue = name, count = found.len(), "the console showed messages");
+    audit::note_messages(found.iter().map(|message| message.id));
     let mut messages = Vec::new();
     for message in &found {
         messages.push(show(&console, message).await);

@@ -1,4 +1,4 @@
-//! What `validate` looks for beyond what loading does.
+//! What `validate` and a reload look for beyond what loading does.
 
 use super::load::Inspection;
 use super::unreachable_routes::unreachable_routes;
@@ -7,7 +7,7 @@ use qferry_profiles::input::{Fault, Key, read_text};
 
 impl Inspection {
     /// Adds the problems of routes taken together, of declared queues and topics, and of key files.
-    pub fn audit(&mut self) {
+    pub fn check_further(&mut self) {
         let routes = unreachable_routes(&self.config, &self.library);
         self.add(
             [routes, self.declared_queues(), self.declared_topics(), self.tls_files()].concat(),

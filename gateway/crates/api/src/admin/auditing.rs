@@ -1,0 +1,53 @@
+//! The audit record of each request to the admin listener. A new route needs no code here.
+
+use super::guard::AdminSettings;
+use crate::audited::{AuditedCall, Kind, Outcome};
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use http::{Method, StatusCode};
+use qferry_contract::random;
+use qferry_engine::audit::Service;
+use qferry_engine::catalog::Catalog;
+use qferry_rules::caller::{Caller, Origin};
+use std::sync::Arc;
+
+/// Anyone who reaches the listener chooses the method and the path.
+const MAX_NAME_CHARS: usize = 256;
+
+/// The listener puts the request's [`Origin`] among its extensions.
+pub async fn record(
+    State((catalog, settings)): State<(Arc<Catalog>, Arc<AdminSettings>)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut call = AuditedCall::begin(&catalog, Service::Gateway, random::id());
+    let (method, path) = (request.method(), request.uri().path());
+    call.name = format!("{method} {path}").chars().take(MAX_NAME_CHARS).collect();
+    call.address = request.extensions().get::<Origin>().map(|origin| origin.address);
+    call.caller = settings.admits(request.headers()).then(Caller::operator);
+    let is_reading = matches!(*method, Method::GET | Method::HEAD);
+    if call.caller.is_some() && !(is_reading && shows_no_message(path)) {
+        call.kind = Kind::Recorded;
+    }
+
+    let response = call.subjects.collect(next.run(request)).await;
+    let status = response.status();
+    let code = || status.canonical_reason().unwrap_or("Failed").replace(' ', "").into();
+    call.outcome = match status {
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Outcome::Denied(code()),
+        _ if status.is_client_error() || status.is_server_error() => Outcome::Failed(code()),
+        _ => Outcome::Done,
+    };
+    response
+}
+
+/// The pages that the console and the commands poll. Any other route of the API may show a body.
+fn shows_no_message(path: &str) -> bool {
+    let Some(route) = path.strip_prefix("/api/") else { return true };
+    let steps: Vec<_> = route.splitn(3, '/').collect();
+    matches!(
+        steps[..],
+        ["overview" | "queues" | "topics" | "moves"] | ["queues" | "moves" | "usage", _]
+    )
+}
