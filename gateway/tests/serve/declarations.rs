@@ -2,7 +2,8 @@
 
 use crate::harness::{Api, Gateway, eventually, start};
 use crate::replicas::replicas;
-use crate::sns_client::Endpoint;
+use crate::sns_client::{Endpoint, TOPIC};
+use qferry_conformance::{Credentials, sqs_client_with};
 use qferry_servers::Postgres;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -155,4 +156,35 @@ async fn a_store_with_no_record_of_declarations_is_left_as_it_is_at_first() {
     assert!(gateway.log().contains("its VisibilityTimeout differs from its declaration"));
     restart_with(&mut gateway, &config("attributes.VisibilityTimeout = 9")).await;
     assert_eq!(gateway.attributes("q").await["VisibilityTimeout"], "9");
+}
+
+#[tokio::test]
+async fn a_replica_with_the_old_file_delivers_a_newly_declared_subscription() {
+    let database = Postgres::start().unwrap();
+    let key = "credentials = [{ access_key_id = 'admin', secret_access_key = 'admin-secret' }]\n";
+    let config =
+        |subscriptions| format!("sns.backend = 'main'\n{key}{}{}", queue(""), topic(subscriptions));
+    let [old] = replicas(&database, &config("")).await;
+    let [mut new] = replicas(&database, &config("{ protocol = 'sqs', endpoint = 'q' }")).await;
+    new.process.terminate().await.unwrap();
+    old.publish("1").await;
+    let client = sqs_client_with(&old.url, &Credentials::new("admin", "admin-secret"));
+    let received = client.receive_message().queue_url("q").wait_time_seconds(20).send().await;
+    assert_eq!(received.unwrap().messages().len(), 1);
+}
+
+#[tokio::test]
+async fn an_archive_that_holds_messages_is_not_removed() {
+    let config = |rest| format!("topics = [{{ name = 't.fifo', {rest} }}]");
+    let gateway = start(&config("attributes.ArchivePolicy.MessageRetentionPeriod = 2")).await;
+    let arn = ("TopicArn", &*format!("{TOPIC}.fifo"));
+    let message = [arn, ("Message", "1"), ("MessageGroupId", "g"), ("MessageDeduplicationId", "1")];
+    gateway.sns("Publish", &message).await;
+    let attributes = async || gateway.sns("GetTopicAttributes", &[arn]).await.to_string();
+
+    gateway.reload(&config("attributes.ArchivePolicy.MessageRetentionPeriod = 1")).await;
+    gateway.until_logged("set attribute ArchivePolicy").await;
+    gateway.reload(&config("")).await;
+    gateway.until_logged("a shorter ArchivePolicy is not applied").await;
+    assert!(attributes().await.contains(r#"MessageRetentionPeriod\":1"#));
 }

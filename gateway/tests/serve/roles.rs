@@ -215,3 +215,17 @@ async fn keys_are_not_read_in_plain_text_from_another_machine() {
     let role = "roles = [{ name = 'r', issuer = 'http://issuer.invalid', subjects = ['*'] }]";
     assert!(Install::new(role).refusal_to_start().await.contains("https://"));
 }
+
+#[tokio::test]
+async fn a_reload_changes_a_role_and_keeps_the_keys_of_an_issuer_that_is_down() {
+    let key = Key::new("1");
+    let issuer = Issuer::start(&key).await;
+    let (gateway, token) = (start(&issuer.config(SUBJECT)).await, key.sign(&issuer.claims()));
+    let session = credentials_in(&assume(&gateway, &token, &[]).await.unwrap());
+    *issuer.keys.lock() = None;
+    gateway.reload(&issuer.config("system:*")).await;
+    assume(&gateway, &token, &[]).await.unwrap();
+    assert_eq!(send(&gateway, &session, "orders").await, "OK");
+    gateway.reload(&issuer.config("nobody")).await;
+    assert_eq!(send(&gateway, &session, "orders").await, "AccessDenied");
+}
