@@ -22,7 +22,14 @@ pub(crate) async fn apply_locally(
     if steps.iter().all(|step| step.hide_for.is_none()) {
         let disposal = if older_too { Disposal::DeleteEvenIfSuperseded } else { Disposal::Delete };
         let delete = |step: Step| Settlement { receipt: Receipt(step.receipt), disposal };
-        return queue.client.settle(&queue.native, steps.into_iter().map(delete).collect()).await;
+        let (client, settlements) = (&queue.client, steps.into_iter().map(delete).collect());
+        // At the source of a FIFO move, a message that is gone is taken to have been copied.
+        let is_source =
+            queue.record.placements.last().is_some_and(|it| it.id != queue.placement.id);
+        return match queue.attributes.fifo && is_source {
+            true => Box::pin(client.settle_once(&queue.native, settlements)).await,
+            false => client.settle(&queue.native, settlements).await,
+        };
     }
     let hide_for = if older_too { Change::HideEvenIfSuperseded } else { Change::HideFor };
     let change = |step: Step| VisibilityChange {

@@ -50,6 +50,7 @@ pub struct QueueClient {
     sends: BatchQueue<Sends>,
     publishes: BatchQueue<publishes::Publishes>,
     settles: BatchQueue<Settles>,
+    settles_once: BatchQueue<operations::SettlesOnce>,
     changes: BatchQueue<Changes>,
     counts: BatchQueue<Counting>,
     polls: Polls,
@@ -76,6 +77,7 @@ impl QueueClient {
             sends: BatchQueue::default(),
             publishes: BatchQueue::default(),
             settles: BatchQueue::default(),
+            settles_once: BatchQueue::default(),
             changes: BatchQueue::default(),
             counts: BatchQueue::default(),
             polls: Polls::default(),
@@ -114,6 +116,16 @@ impl QueueClient {
         settlements: Vec<Settlement>,
     ) -> Result<Vec<Verdict>> {
         self.settles.call(self, queue, queue.lease.deadline(), settlements).await
+    }
+
+    /// For a caller that must know whether `Gone` was its own doing. A lost answer is an error here,
+    /// where `settle` would ask again and find the message gone.
+    pub async fn settle_once(
+        self: &Arc<Self>,
+        queue: &LeasedQueue,
+        settlements: Vec<Settlement>,
+    ) -> Result<Vec<Verdict>> {
+        self.settles_once.call(self, queue, queue.lease.deadline(), settlements).await
     }
 
     pub async fn change_visibility(
@@ -196,7 +208,7 @@ impl QueueClient {
         if all.is_empty() {
             return Ok(0);
         }
-        let verdicts = Box::pin(self.settle_now(queue, queue.lease.deadline(), &all)).await?;
+        let verdicts = Box::pin(self.settle_now(queue, queue.lease.deadline(), &all, true)).await?;
         let removed = verdicts.iter().filter(|verdict| **verdict == Verdict::Done).count();
         self.add_to_estimate(|events, now| (0..removed).for_each(|_| events.removed(now, false)));
         Ok(removed)

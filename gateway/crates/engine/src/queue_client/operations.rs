@@ -17,9 +17,10 @@ impl QueueClient {
         queue: &Queue,
         deadline: Deadline,
         all: &[Settlement],
+        may_repeat: bool,
     ) -> Result<Vec<Verdict>> {
         let settle = |to, only| async move { Backend::settle(to, queue, &picked(all, only)).await };
-        self.backend.call_for_each(deadline, true, unsettled, settle).await
+        self.backend.call_for_each(deadline, may_repeat, unsettled, settle).await
     }
 }
 
@@ -85,7 +86,40 @@ impl Operation for Settles {
         deadline: Deadline,
         all: &[Settlement],
     ) -> Result<Vec<Verdict>> {
-        let verdicts = on.settle_now(queue, deadline, all).await;
+        Self::settle_and_count(on, queue, deadline, all, true).await
+    }
+}
+
+/// As `Settles`, but a call whose answer is lost is not repeated.
+pub(super) struct SettlesOnce;
+
+impl Operation for SettlesOnce {
+    type Entry = Settlement;
+    type Outcome = Verdict;
+
+    fn batch_queue(client: &QueueClient) -> &BatchQueue<Self> {
+        &client.settles_once
+    }
+
+    async fn call(
+        on: &QueueClient,
+        queue: &Queue,
+        deadline: Deadline,
+        all: &[Settlement],
+    ) -> Result<Vec<Verdict>> {
+        Settles::settle_and_count(on, queue, deadline, all, false).await
+    }
+}
+
+impl Settles {
+    async fn settle_and_count(
+        on: &QueueClient,
+        queue: &Queue,
+        deadline: Deadline,
+        all: &[Settlement],
+        may_repeat: bool,
+    ) -> Result<Vec<Verdict>> {
+        let verdicts = on.settle_now(queue, deadline, all, may_repeat).await;
         if queue.fifo.is_some() {
             on.wake();
         }
