@@ -3,7 +3,7 @@
 use crate::cluster::{LONGEST_DELAY, Node, Trouble};
 use crate::coverage::Event;
 use crate::draw::{among, between, millis, one_of, percent, up_to};
-use crate::scenario::Fault;
+use crate::scenario::{Fault, Role};
 use crate::world::World;
 use qferry_contract::{Micros, seconds};
 use std::time::Duration;
@@ -17,36 +17,52 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(35);
 const STORE_CLOCK_ERROR: Micros = seconds(2);
 
 pub async fn keep_injecting(world: &World) {
-    let (scenario, nodes) = (&world.scenario, &world.cluster.nodes);
-    while world.next_turn(up_to(scenario.longest_between_faults)).await {
-        if let Some((fault, node)) = among(&scenario.faults).zip(among(nodes)) {
-            inject(world, *fault, node);
-        }
+    while world.next_turn(up_to(world.scenario.longest_between_faults)).await {
+        inject_one(world);
     }
     info!("the faults end");
-    for node in nodes {
+    for node in &world.cluster.nodes {
         node.to_backends.iter().chain([&node.to_control]).for_each(|link| link.heal());
     }
 }
 
+/// One of the scenario's faults, on any replica.
+pub fn inject_one(world: &World) {
+    if let Some((fault, node)) = among(&world.scenario.faults).zip(among(&world.cluster.nodes)) {
+        inject(world, *fault, node);
+    }
+}
+
 fn inject(world: &World, fault: Fault, node: &Node) {
-    let delay = up_to(LONGEST_DELAY).max(up_to(LONGEST_DELAY));
+    // The long ones are those that outlast the gateway's limits.
+    let [longest, pause] = [LONGEST_DELAY, LONGEST_PAUSE].map(|it| up_to(it).max(up_to(it)));
     let trouble = match fault {
         Fault::Crash => return node.process().iter().for_each(|it| it.crash()),
-        Fault::Pause => return node.process().iter().for_each(|it| it.pause(up_to(LONGEST_PAUSE))),
+        Fault::Pause => return node.process().iter().for_each(|it| it.pause(pause)),
         Fault::ReplicaClockStep => return step_replica_clock(world, node),
         Fault::StoreClockStep => return step_store_clock(world),
         Fault::CrashAfterAWrite => Trouble::CrashAfterAWrite,
-        Fault::PauseAfterAWrite => Trouble::PauseAfterAWrite(up_to(LONGEST_PAUSE)),
+        Fault::PauseAfterAWrite => Trouble::PauseAfterAWrite(pause),
         Fault::Outage => Trouble::Outage,
-        Fault::SlowRequests => Trouble::SlowRequests(delay),
-        Fault::SlowReplies => Trouble::SlowReplies(delay),
+        Fault::FullStore => Trouble::Full,
+        Fault::PauseInARequest => {
+            return node.process().iter().for_each(|it| it.pause_in_next_request(pause));
+        }
+        Fault::SlowCalls => {
+            Trouble::Slow { longest, percent_on_the_way_there: one_of([0, 50, 100]) }
+        }
         Fault::LostReplies => Trouble::LostReplies(one_of([30, 60, 100])),
     };
     // Either one replica's link has the trouble, or the store itself.
     let (cluster, length) = (&world.cluster, millis(1_000..=20_000));
-    let nodes = if percent(40) { &cluster.nodes[..] } else { std::slice::from_ref(node) };
-    let store = between(0..=cluster.stores.backends.len());
+    let stops_the_replica = matches!(fault, Fault::CrashAfterAWrite | Fault::PauseAfterAWrite);
+    let is_shared = matches!(fault, Fault::FullStore) || (!stops_the_replica && percent(50));
+    let nodes = if is_shared { &cluster.nodes[..] } else { std::slice::from_ref(node) };
+    // The main queue's first backend has most of the calls.
+    let first = world.scenario.queue(Role::Main).map(|queue| queue.backend);
+    let busiest = cluster.stores.backends.iter().position(|it| Some(it.name()) == first);
+    let store = busiest.filter(|_| stops_the_replica && percent(60));
+    let store = store.unwrap_or_else(|| between(0..=cluster.stores.backends.len()));
     let name = cluster.stores.backends.get(store).map_or("the control store", |it| it.name());
     for node in nodes {
         info!("FAULT: {trouble:?} between replica {} and {name}, for {length:?}", node.number);

@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to qferry.
 
+mod backends;
 mod batch;
 mod clients;
 mod cluster;

@@ -3,7 +3,7 @@
 use crate::coverage::{Coverage, Event};
 use parking_lot::Mutex;
 use qferry_checker::history::{Id, Time};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -21,6 +21,10 @@ pub struct Seen {
     pub claims_for_consumers: BTreeMap<Id, u32>,
     /// The backend that last gave each message up as a dead letter, for the gateway to forward.
     pub overdue_at: BTreeMap<Id, &'static str>,
+    /// The messages that a replica has begun to forward to the dead-letter queue.
+    pub forwarded: BTreeSet<Id>,
+    /// Those of them that were not deleted from the main queue, and that it has handed out since.
+    pub back_after_forwarding: BTreeSet<Id>,
     /// When a backend's clock jumped ahead, and by how much.
     pub jumps_ahead: Vec<(Time, Time)>,
     /// By then, every pause has ended and every slow request has arrived.

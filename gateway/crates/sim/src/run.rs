@@ -101,9 +101,10 @@ async fn work(world: &World) -> Result<()> {
     load.push(injector::keep_injecting(world).map(Ok).boxed_local());
     (0..scenario.producers)
         .for_each(|it| load.push(producer::produce(world, main, it).boxed_local()));
-    // The main queue has two consumers, so that they can meet.
+    let consumed =
+        scenario.queues.iter().skip(1).chain(std::iter::repeat_n(main, scenario.consumers));
     let consumers: FuturesUnordered<_> =
-        scenario.queues.iter().chain([main]).map(|queue| consumer::consume(world, queue)).collect();
+        consumed.map(|queue| consumer::consume(world, queue)).collect();
     let load_and_drain = async {
         load.try_collect::<()>().await?;
         drain(world).await

@@ -3,20 +3,22 @@
 //! Each seed leaves some features and faults out. That finds more than having all of them in every
 //! run, since one often hides another.
 
+use crate::backends::{draw_switches, plain_broker};
 use crate::draw::{among, between, millis, one_of, percent};
 use qferry_memory::Switches;
-use qferry_profiles::card::{Counts, DeadLetterMode};
-use qferry_profiles::{BackendKind, Batching, Capabilities, Card, QueueType};
+use qferry_profiles::card::DeadLetterMode;
+use qferry_profiles::{BackendKind, Card, QueueType};
 use std::time::Duration;
 
 /// A move from a backend that has no counts waits this long, so it is far below SQS's limit.
-const MAX_VISIBILITY_SECONDS: u32 = 30;
+pub const MAX_VISIBILITY_SECONDS: u32 = 30;
 pub const MAX_DELAY_SECONDS: u32 = 15;
 
 pub const TOPIC_BACKEND: &str = "b0";
 
 #[derive(Debug)]
 pub struct Scenario {
+    pub theme: Theme,
     pub replicas: usize,
     pub backends: Vec<BackendPlan>,
     pub queue_type: QueueType,
@@ -33,9 +35,28 @@ pub struct Scenario {
     pub falls_silent: bool,
     pub longest_between_receives: Duration,
     pub poll_seconds: u32,
+    /// Of the main queue. Each other queue has one.
+    pub consumers: usize,
+    /// How often a message is sent with a delay, or a consumer extends, is slow or gives up.
+    pub percent_unusual: u32,
+    /// How often a consumer that has failed releases, instead of letting the timeout run out.
+    pub percent_released: u32,
+    pub longest_before_a_step: Duration,
     pub steps: Vec<Step>,
     pub faults: Vec<Fault>,
     pub longest_between_faults: Duration,
+}
+
+/// Some races need several unlikely things at once. A theme draws those together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Theme {
+    Anything,
+    /// Long polls and timeouts that begin before a move, and are still running when it ends.
+    QuietQueue,
+    /// One replica stops in the middle of a call, and the operator's step happens without it.
+    StalledReplica,
+    /// A move has a backlog to copy while stores fail.
+    TroubledBacklog,
 }
 
 #[derive(Debug)]
@@ -85,23 +106,25 @@ pub enum Fault {
     Crash,
     Pause,
     CrashAfterAWrite,
+    PauseInARequest,
     PauseAfterAWrite,
     Outage,
-    SlowRequests,
-    SlowReplies,
+    FullStore,
+    SlowCalls,
     LostReplies,
     ReplicaClockStep,
     StoreClockStep,
 }
 
-const FAULTS: [Fault; 10] = [
+const FAULTS: [Fault; 11] = [
     Fault::Crash,
     Fault::Pause,
     Fault::CrashAfterAWrite,
+    Fault::PauseInARequest,
     Fault::PauseAfterAWrite,
     Fault::Outage,
-    Fault::SlowRequests,
-    Fault::SlowReplies,
+    Fault::FullStore,
+    Fault::SlowCalls,
     Fault::LostReplies,
     Fault::ReplicaClockStep,
     Fault::StoreClockStep,
@@ -109,31 +132,98 @@ const FAULTS: [Fault; 10] = [
 
 impl Scenario {
     pub fn draw() -> Self {
-        let queue_type = if percent(40) { QueueType::Fifo } else { QueueType::Classic };
-        let (has_topic, max_receives) = (percent(20), percent(50).then(|| between(1..=3)));
+        let theme = match between(0..100) {
+            0..55 => Theme::Anything,
+            55..70 => Theme::QuietQueue,
+            70..85 => Theme::StalledReplica,
+            _ => Theme::TroubledBacklog,
+        };
+        let mut scenario = Self::draw_any(theme);
+        let move_of = |queue| vec![Step::Move { queue, interruption: None }];
+        match theme {
+            Theme::Anything => {}
+            Theme::QuietQueue => {
+                (scenario.falls_silent, scenario.poll_seconds) = (true, 20);
+                (scenario.replicas, scenario.max_receives) = (3, Some(1));
+                (scenario.consumers, scenario.percent_unusual) = (5, 0);
+                scenario.percent_released = 0;
+                scenario.longest_before_a_step = Duration::from_secs(3);
+                scenario.visibility_seconds = between(14..=19);
+                scenario.longest_between_sends = Duration::from_secs(1);
+                scenario.longest_between_receives = Duration::ZERO;
+                scenario.steps =
+                    move_of(one_of([Role::Main, Role::DeadLetters, Role::DeadLetters]));
+                scenario.faults.retain(|_| percent(30));
+            }
+            Theme::StalledReplica => {
+                scenario.faults = vec![one_of([
+                    Fault::PauseInARequest,
+                    Fault::PauseInARequest,
+                    Fault::PauseAfterAWrite,
+                ])];
+                scenario.faults.extend(percent(40).then_some(Fault::SlowCalls));
+                scenario.longest_between_faults = Duration::from_secs(30);
+                scenario.longest_between_sends = Duration::from_secs(2);
+                scenario.longest_between_receives = Duration::ZERO;
+                scenario.visibility_seconds = 2;
+                if percent(70) {
+                    scenario.steps = move_of(Role::Main);
+                }
+            }
+            Theme::TroubledBacklog => {
+                scenario.faults =
+                    vec![Fault::FullStore, Fault::LostReplies, Fault::CrashAfterAWrite];
+                scenario.faults.retain(|_| percent(70));
+                scenario.longest_between_faults = Duration::from_secs(3);
+                scenario.longest_between_receives = Duration::from_secs(20);
+                scenario.steps = move_of(Role::Main);
+            }
+        }
+        scenario
+    }
+
+    fn draw_any(theme: Theme) -> Self {
+        let is_plain = theme == Theme::Anything;
+        let is_fifo = percent(if is_plain { 45 } else { 30 });
+        let queue_type = if is_fifo { QueueType::Fifo } else { QueueType::Classic };
+        let has_topic = percent(if is_plain { 30 } else { 5 });
+        let has_dead_letters =
+            percent(50) || matches!(theme, Theme::QuietQueue | Theme::TroubledBacklog);
         let backend = |name| {
-            let is_sql = percent(35) || (has_topic && name == TOPIC_BACKEND);
-            BackendPlan { name, switches: if is_sql { Switches::all() } else { draw_switches() } }
+            let switches = if percent(25) || (has_topic && name == TOPIC_BACKEND) {
+                Switches::all()
+            } else if percent(if is_plain { 10 } else { 70 }) {
+                plain_broker()
+            } else {
+                draw_switches()
+            };
+            BackendPlan { name, switches }
         };
         let names = [TOPIC_BACKEND, "b1", "b2"].into_iter().take(between(2..=3));
         let backends: Vec<_> = names.map(backend).collect();
-        let queues = draw_queues(&backends, queue_type, max_receives.is_some(), has_topic);
+        let queues = draw_queues(&backends, queue_type, has_dead_letters, has_topic);
         let steps = (0..one_of([1, 1, 2])).map(|_| draw_step(&queues)).collect();
+        let share_of_faults = one_of([20, 50, 80]);
         Self {
+            theme,
             replicas: one_of([2, 2, 2, 3]),
             backends,
             queue_type,
             queues,
-            max_receives,
+            max_receives: has_dead_letters.then(|| between(1..=3)),
             has_topic,
             visibility_seconds: one_of([2, 5, 15]),
             producers: between(1..=2),
             longest_between_sends: Duration::from_secs(one_of([1, 3, 8])),
-            falls_silent: percent(25),
-            longest_between_receives: Duration::from_secs(one_of([0, 2, 6])),
+            falls_silent: percent(10),
+            longest_between_receives: Duration::from_secs(one_of([0, 2, 8])),
             poll_seconds: one_of([1, 5, 20]),
+            consumers: 2,
+            percent_unusual: one_of([0, 10, 25]),
+            percent_released: one_of([0, 60, 100]),
+            longest_before_a_step: Duration::from_secs(8),
             steps,
-            faults: FAULTS.into_iter().filter(|_| percent(50)).collect(),
+            faults: FAULTS.into_iter().filter(|_| percent(share_of_faults)).collect(),
             longest_between_faults: millis(2_000..=12_000),
         }
     }
@@ -201,55 +291,4 @@ fn draw_step(queues: &[QueuePlan]) -> Step {
         _ => None,
     };
     Step::Move { queue: among(queues).map_or(Role::Main, |queue| queue.role), interruption }
-}
-
-/// Any set that a card may have. Each capability is drawn after those that it needs.
-fn draw_switches() -> Switches {
-    let counts = match between(0..10) {
-        0 => Counts::default(),
-        1..4 => Counts {
-            visible: true,
-            delayed: percent(50),
-            visible_includes_hidden: true,
-            ..Counts::default()
-        },
-        _ => Switches::all().counts,
-    };
-    let mut can = Capabilities {
-        inspect: percent(50),
-        bulk_calls: percent(30),
-        counts_receives: percent(85),
-        keeps_ids: percent(80),
-        packs_history: percent(50),
-        rejects_stale_writes: percent(40),
-        free_calls: percent(50),
-        // Without it a FIFO move takes five minutes, and its run several times the usual work.
-        exports_dedup: percent(70),
-        empty_claim_wait_seconds: percent(15).into(),
-        empty_claim_repeats: one_of([0, 0, 2]),
-        ..Capabilities::default()
-    };
-    can.undoes_receives = can.counts_receives && percent(40);
-    can.uncounted_claims = can.undoes_receives && percent(50);
-    can.keys_by_message_id = can.keeps_ids && percent(50);
-    can.holds_groups = can.keys_by_message_id && percent(60);
-    can.retires_if_empty = can.rejects_stale_writes && counts.in_flight && percent(40);
-    can.lists_groups = can.retires_if_empty && percent(50);
-    can.topics = can.inspect && can.undoes_receives && can.rejects_stale_writes && percent(50);
-    if !can.retires_if_empty {
-        can.shared_with_direct_clients = percent(20);
-        can.count_lag_seconds = one_of([0, 0, 0, 5, 20]);
-        can.empty_before_delete_seconds = one_of([0, 0, 0, 0, 20]);
-    }
-    let calls = one_of([1, 1, 4]);
-    let calls_when_slow = calls.max(one_of([1, 3]));
-    can.batching = Batching { calls, calls_when_slow, enough_requests: 10, yields: between(0..3) };
-    let dead_letters = match between(0..10) {
-        // The gateway cannot dead-letter by a count that it is not told.
-        _ if !can.counts_receives => DeadLetterMode::Native,
-        0 => DeadLetterMode::Native,
-        1..3 => DeadLetterMode::Atomic,
-        _ => DeadLetterMode::Forwarded,
-    };
-    Switches { capabilities: can, counts, stale_detected: percent(50), dead_letters }
 }

@@ -61,7 +61,7 @@ impl Judge<'_> {
             history.cut_off(&exposed.map(|(sent, _)| sent.id).collect(), during.start);
         }
         history.excuse_dead_letters(dead);
-        let twice = deleted_in_time(&history).intersection(dead).copied().collect::<Vec<_>>();
+        let twice = &(&deleted_in_time(&history) & dead) - &self.may_be_repeated();
         if self.scenario.is_fifo() && !twice.is_empty() {
             problems.push(format!("{twice:?} were deleted, and dead-lettered too"));
         }
@@ -101,6 +101,7 @@ impl Judge<'_> {
         for sent in &mut history.sent {
             *sent = Sent { follows: None, acknowledged: true, ..*sent };
         }
+        history.cut_off(&self.may_be_repeated(), 0);
         // A purge also empties the main queue's memory of sends, so a repeated send is a new message.
         for Removed { during, .. } in &self.records.removals {
             let repeated = self.records.sent.iter().filter(|(sent, tries)| {
@@ -109,6 +110,13 @@ impl Judge<'_> {
             history.cut_off(&repeated.map(|(sent, _)| sent.id).collect(), during.start);
         }
         check(&history, self.scenario.is_fifo()).1
+    }
+
+    /// A forwarded dead letter is copied and then deleted. If it is not deleted, and a move takes it
+    /// along or corrects its receive count, it is no longer known as a repeat. `docs/moving.md` says so.
+    fn may_be_repeated(&self) -> BTreeSet<Id> {
+        let all = self.seen.back_after_forwarding.iter().copied();
+        all.filter(|_| !self.records.moves.is_empty()).collect()
     }
 
     /// A topic, a move and a forwarded dead letter each reach a standard queue at least once.

@@ -5,7 +5,7 @@ use crate::cluster::{Action, Failure, url_of};
 use crate::coverage::Event;
 use crate::draw::{millis, one_of, percent, up_to};
 use crate::observer::span;
-use crate::scenario::{QueuePlan, Role};
+use crate::scenario::{MAX_VISIBILITY_SECONDS, QueuePlan, Role};
 use crate::world::World;
 use anyhow::{Result, bail};
 use qferry_checker::history::{Delete, Delivery, Id, Receive, Time};
@@ -80,17 +80,18 @@ impl Consumer<'_> {
         let mut held: Vec<Held> = messages.into_iter().map(|it| self.hold(asked, it)).collect();
         info!("a consumer of {name} gets {:?}", ids(&held));
         world.observer.count(Event::Delivery, held.len());
-        if percent(15) {
+        let unusual = world.scenario.percent_unusual;
+        if percent(unusual) {
             self.extend(held.iter_mut().collect()).await?;
         }
-        if percent(25) {
+        if percent(unusual) {
             sleep(up_to(Duration::from_secs(world.scenario.visibility_seconds.into()))).await;
         }
-        let gives_up = percent(5);
+        let gives_up = percent(unusual / 2);
         let (failed, done): (Vec<_>, Vec<_>) =
             held.iter_mut().partition(|(delivery, _)| gives_up || self.always_fails(delivery));
         self.delete(done).await?;
-        if percent(60) {
+        if percent(world.scenario.percent_released) {
             self.release(failed).await?;
         }
         Ok(held.into_iter().map(|(delivery, _)| delivery).collect())
@@ -123,8 +124,10 @@ impl Consumer<'_> {
     }
 
     async fn extend(&self, mut held: Vec<&mut Held>) -> Result<()> {
-        let (asked, seconds) =
-            (self.world.observer.now(), 2 * self.world.scenario.visibility_seconds);
+        let (asked, seconds) = (
+            self.world.observer.now(),
+            (2 * self.world.scenario.visibility_seconds).min(MAX_VISIBILITY_SECONDS),
+        );
         let entries = self.change(&mut held, seconds, Event::Extension).await?;
         for ((delivery, _), entry) in held.into_iter().zip(entries) {
             // After a gap, the message may have been someone else's in between.

@@ -1,6 +1,6 @@
 //! The operator's part in a move: beginning it, perhaps disturbing it, and seeing it end.
 
-use super::queues::{ask, remove_all};
+use super::queues::{ask, remove_all, remove_redrive_policy};
 use crate::cluster::{Action, url_of};
 use crate::coverage::Event;
 use crate::draw::{among, one_of, up_to};
@@ -113,6 +113,11 @@ async fn wait_for_the_end(world: &World, queue: &QueuePlan) -> Result<()> {
     let mut action = Action::FinishMove;
     while let Some(report) = unfinished(world, action, queue).await? {
         ensure!(began.elapsed() < MOVE_LIMIT, "a move has not ended in {MOVE_LIMIT:?}: {report}");
+        // The main queue has been created again on the backend that its dead letters are leaving.
+        if report["waiting"].as_str().is_some_and(|it| it.ends_with("dead-letters into the source"))
+        {
+            remove_redrive_policy(world).await?;
+        }
         let is_cut_near = phase == "preparing" && began.elapsed() > RECORDING_NEARLY_OVER;
         if report["phase"] != phase || is_cut_near {
             info!("OPERATOR: sees {report}");

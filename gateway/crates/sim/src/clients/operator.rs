@@ -3,8 +3,9 @@
 use super::moves::move_queue;
 use super::queues::remove_all;
 pub use super::queues::set_up;
-use crate::draw::millis;
-use crate::scenario::Step;
+use crate::draw::{millis, percent, up_to};
+use crate::injector::inject_one;
+use crate::scenario::{Step, Theme};
 use crate::world::World;
 use anyhow::{Context, Result};
 use std::time::Duration;
@@ -15,9 +16,15 @@ const BUSY_AFTER_A_STEP: Duration = Duration::from_secs(20);
 
 pub async fn take_steps(world: &World) -> Result<()> {
     for step in &world.scenario.steps {
-        let pause = millis(1_000..=8_000);
+        let longest = world.scenario.longest_before_a_step;
+        let pause = longest / 4 + up_to(longest * 3 / 4);
         world.keep_busy_for(pause + BUSY_AFTER_A_STEP);
         sleep(pause).await;
+        if world.scenario.theme == Theme::StalledReplica {
+            stall_a_replica(world).await;
+        } else if percent(40) {
+            inject_one(world);
+        }
         world.has_taken_a_step.set(true);
         match *step {
             Step::Clear(how) => remove_all(world, how).await?,
@@ -33,4 +40,15 @@ pub async fn take_steps(world: &World) -> Result<()> {
     sleep(pause).await;
     world.steps_done.cancel();
     Ok(())
+}
+
+/// Injects faults until one has paused a replica. That waits for a call, so it may not happen.
+async fn stall_a_replica(world: &World) {
+    for _ in 0..8 {
+        if world.cluster.has_a_paused_replica() {
+            break;
+        }
+        inject_one(world);
+        sleep(Duration::from_secs(1)).await;
+    }
 }

@@ -68,7 +68,7 @@ async fn send(
         if is_fifo {
             entry["MessageGroupId"] = json!(format!("g{group}"));
             entry["MessageDeduplicationId"] = json!(id.to_string());
-        } else if !has_topic && percent(10) {
+        } else if !has_topic && percent(world.scenario.percent_unusual) {
             entry["DelaySeconds"] = json!(between(1..=MAX_DELAY_SECONDS));
         }
         entry

@@ -92,6 +92,17 @@ async fn create(
     }
 }
 
+/// Does so only after a deletion, since no move may wait for the operator otherwise.
+pub async fn remove_redrive_policy(world: &World) -> Result<()> {
+    let queue = world.scenario.queue(Role::Main).context("there is no main queue")?;
+    if world.records.borrow().may_have_been_deleted_since(0) {
+        let request =
+            json!({ "QueueUrl": url_of(&queue.name), "Attributes": { "RedrivePolicy": "" } });
+        ask(world, Action::SetQueueAttributes, request).await??;
+    }
+    Ok(())
+}
+
 /// Purges the main queue, or deletes it and creates it again.
 pub async fn remove_all(world: &World, how: Removal) -> Result<()> {
     let queue = world.scenario.queue(Role::Main).context("there is no main queue")?;

@@ -61,7 +61,7 @@ impl RemoteBackend {
         let is_cut = entries.len() > 1
             && !self.memory.switches().capabilities.bulk_calls
             && self.link.trip(&self.process).may_lose_the_reply()
-            && percent(30);
+            && percent(50);
         let count = if is_cut { between(1..entries.len()) } else { entries.len() };
         let entries = entries.iter().take(count).cloned().collect();
         let outcome = self.call(queue, |_| true, |to, queue| effect(to, queue, entries)).await?;
@@ -100,11 +100,14 @@ impl Backend for RemoteBackend {
             debug!("{}: send {:?}", queue.resource, ids(all.iter().map(|it| &it.envelope)));
             to.send(&queue, &all).await
         };
+        self.link.trip(&self.process).check_for_room()?;
         self.batch(queue, messages, send).await
     }
 
     async fn ingest(&self, queue: &Queue, messages: &[Ingested]) -> Result<()> {
         let watcher = self.watcher.clone();
+        self.link.trip(&self.process).check_for_room()?;
+        watcher.about_to_ingest(messages);
         let ingest = |to: Memory, queue: Queue, all: Vec<Ingested>| async move {
             watcher.ingesting("ingest", &queue, &all);
             to.ingest(&queue, &all).await
@@ -187,6 +190,7 @@ impl Topics for RemoteBackend {
             debug!("{}: publish {:?}", topic.resource, ids(envelopes));
             Topics::publish(&to, &topic, &all).await
         };
+        self.link.trip(&self.process).check_for_room()?;
         self.call(topic, |_| true, publish).await
     }
 }
@@ -199,6 +203,7 @@ impl Handover for RemoteBackend {
             watcher.ingesting("take over", &queue, &all);
             to.take_over(&queue, &all).await
         };
+        self.link.trip(&self.process).check_for_room()?;
         self.batch(queue, copies, take_over).await
     }
 

@@ -60,6 +60,7 @@ impl Database for RemoteControl {
     async fn begin(&self) -> Result<Box<dyn Transaction + '_>> {
         let trip = self.link.trip(&self.process);
         trip.there().await?;
+        trip.check_for_room()?;
         Ok(Box::new(RemoteTransaction { inner: self.store.database.begin().await?, trip }))
     }
 }

@@ -39,6 +39,7 @@ pub enum Action {
     DeleteQueue,
     PurgeQueue,
     GetQueueAttributes,
+    SetQueueAttributes,
     SendMessageBatch,
     ReceiveMessage,
     ChangeMessageVisibilityBatch,
@@ -170,6 +171,9 @@ impl Gateway {
             Action::PurgeQueue => call!(qferry_sqs.sqs, "PurgeQueue", settings::purge_queue),
             Action::GetQueueAttributes => {
                 call!(qferry_sqs.sqs, "GetQueueAttributes", settings::get_queue_attributes)
+            }
+            Action::SetQueueAttributes => {
+                call!(qferry_sqs.sqs, "SetQueueAttributes", settings::set_queue_attributes)
             }
             Action::SendMessageBatch => {
                 call!(qferry_sqs.sqs, "SendMessage", send::send_message_batch)

@@ -19,9 +19,13 @@ pub const LONGEST_DELAY: Duration = Duration::from_secs(12);
 #[derive(Clone, Copy, Debug)]
 pub enum Trouble {
     Outage,
-    /// Each takes between half of this and all of it.
-    SlowRequests(Duration),
-    SlowReplies(Duration),
+    /// It answers, but stores nothing new.
+    Full,
+    /// Each call is slow on one of its two ways, by between half of `longest` and all of it.
+    Slow {
+        longest: Duration,
+        percent_on_the_way_there: u32,
+    },
     /// This percentage of them.
     LostReplies(u32),
     /// The replica stops between a write's effect and its reply, where a fault at a random time
@@ -48,6 +52,8 @@ pub struct Trip<'a> {
     link: &'a Link,
     process: &'a Process,
     trouble: Option<Trouble>,
+    /// On the way there, and on the way back.
+    delays: [Option<Duration>; 2],
 }
 
 impl Link {
@@ -65,7 +71,12 @@ impl Link {
 
     pub fn trip<'a>(&'a self, process: &'a Process) -> Trip<'a> {
         let trouble = self.trouble.lock().filter(|(_, end)| Instant::now() < *end);
-        Trip { link: self, process, trouble: trouble.map(|(trouble, _)| trouble) }
+        let (trouble, mut delays) = (trouble.map(|(trouble, _)| trouble), [None; 2]);
+        if let Some(Trouble::Slow { longest, percent_on_the_way_there }) = trouble {
+            let way = usize::from(!percent(percent_on_the_way_there));
+            delays[way] = Some(longest / 2 + up_to(longest / 2));
+        }
+        Trip { link: self, process, trouble, delays }
     }
 
     fn note(&self, at_backend: Event, at_control: Event) {
@@ -76,6 +87,15 @@ impl Link {
 impl Trip<'_> {
     pub fn may_lose_the_reply(&self) -> bool {
         matches!(self.trouble, Some(Trouble::LostReplies(_)))
+    }
+
+    /// For a call that adds to what is stored.
+    pub fn check_for_room(&self) -> Result<()> {
+        if let Some(Trouble::Full) = self.trouble {
+            self.link.note(Event::BackendFull, Event::ControlFull);
+            return Err(Error::new(ErrorKind::Full, "there is no room"));
+        }
+        Ok(())
     }
 
     /// The request's way to the store. If the caller gives up meanwhile, it never arrives.
@@ -97,7 +117,7 @@ impl Trip<'_> {
         &self,
         effect: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        if !matches!(self.trouble, Some(Trouble::SlowRequests(_))) {
+        if self.delays[0].is_none() {
             self.there().await?;
             return effect.await;
         }
@@ -119,10 +139,10 @@ impl Trip<'_> {
     }
 
     fn request_delay(&self) -> Duration {
-        match (self.trouble, self.link.store) {
-            (Some(Trouble::SlowRequests(longest)), _) => {
+        match (self.delays[0], self.link.store) {
+            (Some(delay), _) => {
                 self.link.note(Event::BackendSlowRequest, Event::ControlSlowRequest);
-                longest / 2 + up_to(longest / 2)
+                delay
             }
             // Most calls on the control store are polls that find nothing, and a timer for each
             // would be most of a run's work.
@@ -133,11 +153,11 @@ impl Trip<'_> {
 
     /// The reply's way back, after the call has had its effect.
     pub async fn back(&self, is_write: bool) -> Result<()> {
+        if let Some(delay) = self.delays[1] {
+            self.link.note(Event::BackendSlowReply, Event::ControlSlowReply);
+            sleep(delay).await;
+        }
         match self.trouble {
-            Some(Trouble::SlowReplies(longest)) => {
-                self.link.note(Event::BackendSlowReply, Event::ControlSlowReply);
-                sleep(longest / 2 + up_to(longest / 2)).await;
-            }
             Some(Trouble::LostReplies(share)) if percent(share) => {
                 self.link.note(Event::BackendLostReply, Event::ControlLostReply);
                 return Err(lost_reply());

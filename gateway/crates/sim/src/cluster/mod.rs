@@ -38,14 +38,20 @@ impl Cluster {
         Ok(Self { nodes, stores, observer: Arc::clone(observer) })
     }
 
-    /// Makes one call at a replica that is up, as a load balancer would. That replica may be paused.
+    pub fn has_a_paused_replica(&self) -> bool {
+        self.nodes.iter().filter_map(Node::process).any(|process| process.is_paused())
+    }
+
+    /// Makes one call at a replica that is up. As with a load balancer, one that is paused gets
+    /// few new calls, but some.
     pub async fn call(
         &self,
         action: Action,
         request: Value,
         limit: Duration,
     ) -> Result<Value, Failure> {
-        let up: Vec<_> = self.nodes.iter().filter_map(Node::gateway).collect();
+        let up = self.nodes.iter().filter_map(Node::gateway);
+        let up: Vec<_> = up.filter(|(process, _)| !process.is_paused() || percent(15)).collect();
         let Some((process, gateway)) = among(&up).cloned() else {
             sleep(Duration::from_millis(500)).await;
             return Err(Failure::NotSent);
@@ -53,6 +59,10 @@ impl Cluster {
         let (mut reply, answer) = oneshot::channel();
         // A server drops a request whose client has gone, unless a proxy keeps the connection open.
         let notices_a_hang_up = percent(50);
+        // A pause matters most within a send, and most calls are of other kinds.
+        if matches!(action, Action::SendMessageBatch | Action::PublishBatch) || percent(10) {
+            process.request_arrives();
+        }
         process.spawn(async move {
             let outcome = tokio::select! {
                 biased;

@@ -1,6 +1,7 @@
 //! One run of a replica's process: all its tasks, which stop and go on together.
 
 use crate::coverage::Event;
+use crate::draw::one_of;
 use crate::observer::Observer;
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -27,6 +28,9 @@ struct State {
 
 enum Status {
     Running,
+    /// It will pause for this long, once it has polled this many more tasks. The count begins when a
+    /// request arrives.
+    AboutToPause(Duration, Option<u32>),
     /// With the tasks that have been woken meanwhile.
     Paused(Vec<Waker>),
     /// Its tasks are never polled again. They are not dropped either, since a killed process runs
@@ -63,7 +67,9 @@ impl Process {
     /// Time goes on meanwhile. It does nothing to a process that is paused already.
     pub fn pause(&self, length: Duration) {
         match &mut *self.0.status.lock() {
-            status @ Status::Running => *status = Status::Paused(Vec::new()),
+            status @ (Status::Running | Status::AboutToPause(..)) => {
+                *status = Status::Paused(Vec::new())
+            }
             _ => return,
         }
         self.0.observer.note(Event::Pause);
@@ -72,6 +78,24 @@ impl Process {
         let process = self.clone();
         #[expect(clippy::disallowed_methods, reason = "this must run while the replica does not")]
         tokio::spawn(tokio::time::sleep(length).map(move |()| process.resume()));
+    }
+
+    /// A pause at a random time nearly always finds the process idle. This one finds it between two
+    /// steps of a request.
+    pub fn pause_in_next_request(&self, length: Duration) {
+        if let status @ Status::Running = &mut *self.0.status.lock() {
+            *status = Status::AboutToPause(length, None);
+        }
+    }
+
+    pub fn request_arrives(&self) {
+        if let Status::AboutToPause(_, polls @ None) = &mut *self.0.status.lock() {
+            *polls = Some(one_of([1, 1, 1, 2, 3, 4]));
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        matches!(*self.0.status.lock(), Status::Paused(_))
     }
 
     fn resume(&self) {
@@ -86,12 +110,24 @@ impl Process {
     }
 
     fn may_run(&self, cx: &Context<'_>) -> bool {
-        match &mut *self.0.status.lock() {
-            Status::Running => return true,
-            Status::Paused(woken) => woken.push(cx.waker().clone()),
-            Status::Ended => {}
+        let mut status = self.0.status.lock();
+        match &mut *status {
+            Status::Running | Status::AboutToPause(_, None) => true,
+            Status::AboutToPause(_, Some(polls @ 1..)) => {
+                *polls -= 1;
+                true
+            }
+            &mut Status::AboutToPause(length, Some(0)) => {
+                drop(status);
+                self.pause(length);
+                self.may_run(cx)
+            }
+            Status::Paused(woken) => {
+                woken.push(cx.waker().clone());
+                false
+            }
+            Status::Ended => false,
         }
-        false
     }
 }
 

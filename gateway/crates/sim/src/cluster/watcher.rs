@@ -35,12 +35,24 @@ impl Watcher {
             (if claim.uncounted { " to copy" } else { "" }, claimed.dead_lettered.len());
         debug!("{}: claim {found:?}{purpose}, overdue {overdue:?}, {dead} dead", queue.resource);
         let mut seen = self.observer.seen.lock();
-        if claim.uncounted {
-            seen.coverage.count(Event::MessageCopied, found.len() as u64);
-        } else if queue.arn.rsplit(':').next() == Some(&self.main_queue) {
-            found.into_iter().for_each(|id| *seen.claims_for_consumers.entry(id).or_default() += 1);
+        let is_main = queue.arn.rsplit(':').next() == Some(&self.main_queue);
+        for id in found {
+            if is_main && seen.forwarded.contains(&id) {
+                seen.back_after_forwarding.insert(id);
+            }
+            if claim.uncounted {
+                seen.coverage.count(Event::MessageCopied, 1);
+            } else if is_main {
+                *seen.claims_for_consumers.entry(id).or_default() += 1;
+            }
         }
         seen.overdue_at.extend(overdue.into_iter().map(|id| (id, self.backend)));
+    }
+
+    /// Call it when the request sets out, since a slow one may arrive after the next claim.
+    pub fn about_to_ingest(&self, copies: &[Ingested]) {
+        let letters = copies.iter().filter(|copy| copy.message.dead_letter_source.is_some());
+        self.observer.seen.lock().forwarded.extend(ids(letters.map(|it| &it.message.envelope)));
     }
 
     pub fn ingesting(&self, call: &str, queue: &Queue, copies: &[Ingested]) {
