@@ -40,18 +40,6 @@ fn native_redrive(tx: &mut Transaction, queue: &Queue) -> Result<Option<Arc<Redr
     }))
 }
 
-/// The copy as a new message. A FIFO queue drops a repeat as it does a repeated send.
-fn as_new(Ingested { message, not_before }: &Ingested, now: i64) -> Outgoing {
-    let delay = not_before.map_or(0, |time| (time - now) / seconds(1));
-    Outgoing {
-        id: random::id(),
-        envelope: message.envelope.clone(),
-        group: message.group.clone(),
-        dedup_id: Some(message.id.to_string()),
-        delay_seconds: delay.try_into().unwrap_or(0),
-    }
-}
-
 #[async_trait]
 impl Backend for Memory {
     async fn allot(&self, name: &str, placement: Uuid) -> Result<String> {
@@ -89,11 +77,11 @@ impl Backend for Memory {
             if swallows(tx, queue) {
                 return Ok(());
             }
-            if !tx.can.keeps_ids {
-                let new: Vec<_> = messages.iter().map(|copy| as_new(copy, tx.now)).collect();
-                return qferry_sql::send(tx, queue, &new).await.map(drop);
-            }
             qferry_sql::ingest(tx, queue, messages).await?;
+            if !tx.can.keeps_ids {
+                let (now, resource) = (tx.now, tx.find(queue)?);
+                messages.iter().for_each(|copy| resource.make_new(&copy.message, now));
+            }
             if tx.can.needs_handover() {
                 return Ok(());
             }

@@ -1,7 +1,9 @@
 //! One queue's settings and rows.
 
 use bytes::Bytes;
-use qferry_contract::{Counts, Delivery, MAX_DELAY_SECONDS, Micros, Queue, seconds};
+use qferry_contract::{
+    Counts, Delivery, MAX_DELAY_SECONDS, Message, Micros, Queue, random, seconds,
+};
 use qferry_sql::{Census, Group, Marker, MessageKey, Proof, Row};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -55,6 +57,17 @@ impl Resource {
     pub fn count_as_received(&mut self, overdue: &[Delivery]) {
         for proof in overdue.iter().filter_map(|it| Proof::from_receipt(&it.receipt)) {
             self.messages.entry(proof.key).and_modify(|(row, _)| row.lease.receives += 1);
+        }
+    }
+
+    /// Gives a copy that has just been stored a new id, and takes its history away.
+    pub fn make_new(&mut self, copy: &Message, now: Micros) {
+        let stored = self.messages.remove(&MessageKey { sent_at: copy.sent_at, id: copy.id });
+        if let Some((mut row, envelope)) = stored {
+            row.key = MessageKey { sent_at: now, id: random::id() };
+            (row.lease.receives, row.lease.first_received_at, row.dead_letter_source) =
+                Default::default();
+            self.messages.insert(row.key, (row, envelope));
         }
     }
 
