@@ -9,6 +9,7 @@ use crate::world::World;
 use anyhow::{Context, Result, ensure};
 use qferry_profiles::moving::Way;
 use serde_json::{Value, json};
+use std::ops::Range;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tracing::info;
@@ -16,8 +17,9 @@ use tracing::info;
 /// Far more than the five minutes of recording sends, and five more for one that was not answered.
 const MOVE_LIMIT: Duration = Duration::from_secs(1800);
 
-/// After this much of `preparing`, the cut of a FIFO queue whose sends are recorded is near.
-const RECORDING_NEARLY_OVER: Duration = Duration::from_secs(310);
+/// When a FIFO queue whose sends are recorded first is likely to be cut. Faults stop after that,
+/// since a cut needs 11 s without one.
+const CUT_AFTER_RECORDING: Range<Duration> = Duration::from_secs(310)..Duration::from_secs(400);
 
 /// How long sends and faults go on after a move has changed its phase.
 const BUSY_AFTER_A_CHANGE: Duration = Duration::from_secs(12);
@@ -118,7 +120,7 @@ async fn wait_for_the_end(world: &World, queue: &QueuePlan) -> Result<()> {
         {
             remove_redrive_policy(world).await?;
         }
-        let is_cut_near = phase == "preparing" && began.elapsed() > RECORDING_NEARLY_OVER;
+        let is_cut_near = phase == "preparing" && CUT_AFTER_RECORDING.contains(&began.elapsed());
         if report["phase"] != phase || is_cut_near {
             info!("OPERATOR: sees {report}");
             world.keep_busy_for(BUSY_AFTER_A_CHANGE);
