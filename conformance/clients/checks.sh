@@ -114,7 +114,7 @@ check_opentofu() {
     use_python current
     TOFU=$("$root/scripts/tool" tofu)
     AWS_PROVIDER=$("$root/scripts/tool" terraform-provider-aws)
-    export TOFU AWS_PROVIDER
+    export TOFU AWS_PROVIDER GATEWAY=$gateway
     CHECKPOINT_DISABLE=1 "$TOFU" fmt -check -diff "$here/opentofu"
     pytest test_opentofu.py
 }

@@ -55,6 +55,9 @@ pub struct Capabilities {
     /// How many seconds a claim must wait before its empty answer can be believed.
     #[schemars(range(max = 5))]
     pub empty_claim_wait_seconds: u32,
+    /// How many seconds one claim on an idle queue may wait at the backend, where each call is billed.
+    #[schemars(range(max = 20))]
+    pub long_poll_seconds: u32,
     /// How many times a claim must be repeated before its empty answer can be believed.
     #[schemars(range(max = 10))]
     pub empty_claim_repeats: u32,

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 /// The name that ties an adapter to its cards. To learn what a backend can do, ask its card.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct BackendKind(&'static str);
 
 impl BackendKind {

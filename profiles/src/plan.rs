@@ -54,7 +54,7 @@ pub struct Charge {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Usage {
-    /// Whatever the traffic.
+    /// Whatever the traffic, and once for all the queues of a backend.
     #[schemars(range(min = 0))]
     pub per_month: f64,
     /// For each message that is sent, received once and deleted.
@@ -71,6 +71,9 @@ pub struct Usage {
     /// For each request for a queue's counts.
     #[schemars(range(min = 0))]
     pub per_count_poll: f64,
+    /// For each second in which the gateway polls an empty queue, for a consumer or for a move.
+    #[schemars(range(min = 0))]
+    pub per_idle_second: f64,
     /// For each byte of the mean backlog.
     #[schemars(range(min = 0))]
     pub per_stored_byte: f64,
@@ -109,6 +112,11 @@ impl Plan {
 }
 
 impl Charge {
+    /// How many units of a month are free.
+    pub fn allowance(&self) -> f64 {
+        self.prices.iter().find(|price| price.usd > 0.0).map_or(0.0, |price| price.from as f64)
+    }
+
     /// The bill for a month's units.
     pub fn usd_for(&self, units: f64) -> f64 {
         let ends = self.prices.iter().skip(1).map(|next| next.from as f64).chain([f64::INFINITY]);

@@ -23,6 +23,7 @@ pub const AT_ONCE: usize = 10;
 pub struct Aws {
     pub(crate) sqs: aws_sdk_sqs::Client,
     pub(crate) sns: aws_sdk_sns::Client,
+    pub(crate) config: SdkConfig,
     pub(crate) host: Host,
     pub(crate) ingested: Mutex<RecentIngests>,
     /// By resource.
@@ -32,7 +33,14 @@ pub struct Aws {
 impl Aws {
     pub fn new(config: &SdkConfig, host: Host) -> Self {
         let (sqs, sns) = (aws_sdk_sqs::Client::new(config), aws_sdk_sns::Client::new(config));
-        Self { sqs, sns, host, ingested: Mutex::default(), urls: Mutex::default() }
+        Self {
+            sqs,
+            sns,
+            config: config.clone(),
+            host,
+            ingested: Mutex::default(),
+            urls: Mutex::default(),
+        }
     }
 
     /// Counts a request, and classifies its failure.

@@ -59,7 +59,7 @@ pub fn bare(code: &str) -> &str {
     code.trim_start_matches("AWS.SimpleQueueService.")
 }
 
-fn unanswered(action: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
+pub fn unanswered(action: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
     let chain = || std::iter::successors(Some(cause), |error| error.source());
     let root = chain().last().unwrap_or(cause);
     let error = Error::new(ErrorKind::Unavailable, format!("{action}: no answer: {root}"));
@@ -68,7 +68,7 @@ fn unanswered(action: &str, cause: &(dyn std::error::Error + 'static)) -> Error 
     if was_not_sent { error } else { error.with_unknown_effect() }
 }
 
-fn classify(status: u16, code: &str, message: &str) -> Error {
+pub fn classify(status: u16, code: &str, message: &str) -> Error {
     let is_about = |words: &[&str]| words.iter().any(|word| code.contains(word));
     match status {
         _ if is_about(&["NonExistentQueue", "QueueDoesNotExist"]) => Error::fenced(),

@@ -1,9 +1,10 @@
-//! Reading what the account holds, for an import.
+//! Reading what the account holds, for an import or a plan.
 
 use crate::backend::{Aws, unless_missing};
-use crate::error;
+use crate::{error, lambda};
 use async_trait::async_trait;
-use qferry_contract::{Described, Inventory, Page, Result, Subscriber};
+use qferry_contract::{Connection, Described, Inventory, Page, Result, Subscriber};
+use std::collections::BTreeMap;
 
 #[async_trait]
 impl Inventory for Aws {
@@ -22,6 +23,26 @@ impl Inventory for Aws {
         let both = futures::try_join!(self.attributes(&url), self.tags(&url));
         let Some((attributes, tags)) = unless_missing(both)? else { return Ok(None) };
         Ok(Some(Described { attributes, tags, holder: self.last_holder(&url).await? }))
+    }
+
+    async fn queue_attributes(&self, name: &str) -> Result<Option<BTreeMap<String, String>>> {
+        let Some(url) = self.find(name).await? else { return Ok(None) };
+        unless_missing(self.attributes(&url).await)
+    }
+
+    async fn queue_subscriptions(&self, token: Option<&str>) -> Result<Page<Connection>> {
+        let request = self.sns.list_subscriptions().set_next_token(token.map(Into::into));
+        let answer = self.call("ListSubscriptions", request.send()).await?;
+        let all = answer.subscriptions.into_iter().flatten();
+        let items = all
+            .filter(|it| it.protocol() == Some("sqs"))
+            .filter_map(|it| Some(Connection { queue_arn: it.endpoint?, arn: it.topic_arn? }));
+        Ok(Page { items: items.collect(), next: answer.next_token })
+    }
+
+    async fn queue_functions(&self, token: Option<&str>) -> Result<Page<Connection>> {
+        self.host.meter.count(lambda::ACTION);
+        lambda::mappings(&self.config, token).await
     }
 
     async fn topic_arns(&self, token: Option<&str>) -> Result<Page<String>> {

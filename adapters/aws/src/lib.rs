@@ -7,6 +7,7 @@ mod backend;
 mod claim;
 mod error;
 mod inventory;
+mod lambda;
 mod lifecycle;
 mod message;
 mod origin;

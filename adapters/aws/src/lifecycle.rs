@@ -102,7 +102,7 @@ impl Aws {
     /// A server other than AWS may give a queue the same URL in two regions, so the key has the
     /// region too. An entry that was stored without it keeps its key.
     async fn record_of(&self, url: &str) -> Result<(String, Option<String>)> {
-        let region = self.sqs.config().region().map(AsRef::as_ref).unwrap_or_default();
+        let region = self.config.region().map(AsRef::as_ref).unwrap_or_default();
         let keys = [format!("aws-holder/{url}"), format!("aws-holder/{url} {region}")];
         let values = self.host.key_values.read(&keys).await?;
         let stored = keys.iter().cloned().zip(values).find(|(_, value)| value.is_some());

@@ -19,7 +19,7 @@ pub struct Settings {
     /// The region of the queues, such as `us-east-1`.
     #[schemars(length(min = 1))]
     pub region: String,
-    /// Where SQS and SNS answer. Default: AWS's own endpoints for the region.
+    /// Where SQS, SNS and Lambda answer. Default: AWS's own endpoints for the region.
     pub endpoint: Option<String>,
     /// A static key. Default: the AWS SDK's credential chain, which finds a pod's or a machine's role.
     #[schemars(length(min = 1))]

@@ -1,4 +1,4 @@
-//! What an import reads from a backend that others have put queues and topics on.
+//! What `import` and `plan` read from a backend that others have put queues and topics on.
 
 use crate::Result;
 use async_trait::async_trait;
@@ -28,12 +28,29 @@ pub struct Subscriber {
     pub endpoint: String,
 }
 
+/// A topic or a function that is connected to a queue.
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub queue_arn: String,
+    /// The topic's or the function's.
+    pub arn: String,
+}
+
 /// None of these changes anything.
 #[async_trait]
 pub trait Inventory: Send + Sync {
     async fn queue_names(&self, prefix: &str, token: Option<&str>) -> Result<Page<String>>;
 
     async fn queue(&self, name: &str) -> Result<Option<Described>>;
+
+    /// A queue's attributes alone, which takes fewer calls and permissions.
+    async fn queue_attributes(&self, name: &str) -> Result<Option<BTreeMap<String, String>>>;
+
+    /// The account's subscriptions that deliver to a queue.
+    async fn queue_subscriptions(&self, token: Option<&str>) -> Result<Page<Connection>>;
+
+    /// The account's functions that poll a queue, and are not switched off.
+    async fn queue_functions(&self, token: Option<&str>) -> Result<Page<Connection>>;
 
     async fn topic_arns(&self, token: Option<&str>) -> Result<Page<String>>;
 

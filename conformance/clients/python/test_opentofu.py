@@ -1,4 +1,4 @@
-"""OpenTofu with the AWS provider, on ../opentofu. $TOFU and $AWS_PROVIDER name the two programs."""
+"""OpenTofu with the AWS provider, on ../opentofu. $TOFU, $AWS_PROVIDER and $GATEWAY name the programs."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import boto3
 import pytest
 
 
@@ -74,3 +75,30 @@ def test_topics_are_applied_without_drift_and_destroyed(tofu, connect, sqs, pref
 
     assert tofu("destroy", "-auto-approve") == 0
     assert topics() == []
+
+
+class TestTwoAccounts:
+    @pytest.fixture
+    def endpoint(self, tmp_path):
+        config = Path(__file__).parents[1] / "opentofu" / "accounts.toml"
+        serve = ["serve", "--listen", "127.0.0.1:0", "--data-dir", tmp_path / "data", "--config", config]
+        with subprocess.Popen([os.environ["GATEWAY"], *serve], env={}, stdout=subprocess.PIPE, text=True) as gateway:
+            yield gateway.stdout.readline().removeprefix("listening on ").strip()
+            gateway.terminate()
+
+    @pytest.mark.parametrize("tofu", ["accounts.tf"], indirect=True)
+    def test_a_topic_feeds_a_queue_of_another_account_without_drift(self, tofu, endpoint):
+        def client(service, key, region):
+            keys = {"aws_access_key_id": key, "aws_secret_access_key": f"{key}-secret"}
+            return boto3.client(service, endpoint_url=endpoint, region_name=region, **keys)
+
+        assert tofu("apply", "-auto-approve") == 0
+        sns, sqs = client("sns", "shop", "us-east-1"), client("sqs", "billing", "eu-west-1")
+        sns.publish(TopicArn="arn:aws:sns:us-east-1:111111111111:orders", Message="paid")
+        received = sqs.receive_message(QueueUrl=f"{endpoint}/222222222222/orders", WaitTimeSeconds=20)
+        assert [message["Body"] for message in received["Messages"]] == ["paid"]
+
+        assert tofu("plan", "-detailed-exitcode") == 0, "the second plan is not empty"
+
+        assert tofu("destroy", "-auto-approve") == 0
+        assert "QueueUrls" not in sqs.list_queues()

@@ -2,10 +2,12 @@
 
 use super::ConfigFile;
 use crate::config;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use qferry_api::admin::streaming::Line;
 use qferry_contract::Secret;
 use qferry_rules::names::Arn;
 use qferry_rules::names::check_queue_name;
-use reqwest::{Method, StatusCode};
+use reqwest::{Method, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -28,6 +30,16 @@ pub enum Trouble {
     Refused(String),
 }
 
+impl Trouble {
+    fn of(status: u16, why: String) -> Self {
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            Self::Passing(why)
+        } else {
+            Self::Refused(why)
+        }
+    }
+}
+
 impl Gateway {
     pub fn named_in(file: &ConfigFile) -> anyhow::Result<Self> {
         let (mut address, token) = config::admin_access(&file.sources())?;
@@ -40,7 +52,11 @@ impl Gateway {
             address.set_ip(loopback);
         }
         let plain = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-        let client = plain.redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT).build()?;
+        let client = plain
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(TIMEOUT)
+            .read_timeout(TIMEOUT)
+            .build()?;
         Ok(Self { address, token, client })
     }
 
@@ -57,32 +73,74 @@ impl Gateway {
         self.call(Method::POST, path, body).await
     }
 
+    /// For a route that tells of its progress before it gives its result.
+    pub async fn post_with_progress<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+        doing: &'static str,
+    ) -> Result<T, Trouble> {
+        let body = serde_json::to_vec(body).map_err(|error| Trouble::Refused(error.to_string()))?;
+        let mut response = self.send(Method::POST, path, body).await?;
+        let style =
+            ProgressStyle::with_template("{bar:30} {msg} {human_pos} of {human_len} queues");
+        let bar = ProgressBar::new(0)
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+            .with_message(doing)
+            .with_finish(ProgressFinish::AndClear);
+        let mut line = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.silent(error))? {
+            for part in chunk.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(part);
+                if part.ends_with(b"\n") {
+                    match self.parse(&std::mem::take(&mut line))? {
+                        Line::Progress { done, of } => {
+                            bar.update(|it| (it.set_len(of as u64), it.set_pos(done as u64)).0)
+                        }
+                        Line::Result(result) => return Ok(result),
+                        Line::Failure { status, why } => return Err(Trouble::of(status, why)),
+                    }
+                }
+            }
+        }
+        Err(Trouble::Passing(format!("the answer of {} was cut short", self.address)))
+    }
+
     async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
         body: Vec<u8>,
     ) -> Result<T, Trouble> {
-        let address = self.address;
-        let mut request = self.client.request(method, format!("http://{address}{path}"));
+        let response = self.send(method, path, body).await?;
+        self.parse(&response.bytes().await.map_err(|error| self.silent(error))?)
+    }
+
+    /// Gives the response only if it is a success.
+    async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Response, Trouble> {
+        let mut request = self.client.request(method, format!("http://{}{path}", self.address));
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose());
         }
-        let silent = |error: reqwest::Error| {
-            let cause = anyhow::Error::new(error).root_cause().to_string();
-            Trouble::Passing(format!("no gateway answers at {address} (admin_listen): {cause}"))
-        };
         let request = request.header("content-type", "application/json").body(body);
-        let response = request.send().await.map_err(silent)?;
-        let (status, body) = (response.status(), response.bytes().await.map_err(silent)?);
-        let text = || String::from_utf8_lossy(&body).trim().to_owned();
-        match status {
-            StatusCode::OK => serde_json::from_slice(&body).map_err(|error| {
-                Trouble::Refused(format!("the answer of {address} cannot be read: {error}"))
-            }),
-            StatusCode::SERVICE_UNAVAILABLE => Err(Trouble::Passing(text())),
-            _ => Err(Trouble::Refused(text())),
+        let response = request.send().await.map_err(|error| self.silent(error))?;
+        let status = response.status();
+        if status == StatusCode::OK {
+            return Ok(response);
         }
+        let body = response.bytes().await.map_err(|error| self.silent(error))?;
+        Err(Trouble::of(status.as_u16(), String::from_utf8_lossy(&body).trim().into()))
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Trouble> {
+        serde_json::from_slice(body).map_err(|error| {
+            Trouble::Refused(format!("the answer of {} cannot be read: {error}", self.address))
+        })
+    }
+
+    fn silent(&self, error: reqwest::Error) -> Trouble {
+        let cause = anyhow::Error::new(error).root_cause().to_string();
+        Trouble::Passing(format!("no gateway answers at {} (admin_listen): {cause}", self.address))
     }
 }
 
@@ -91,4 +149,15 @@ pub fn queue_name(text: &str) -> Result<String, String> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":-_.".contains(&byte));
     let name = Arn::of("sqs", text).filter(|_| is_plain).map_or(text, |arn| arn.name);
     check_queue_name(name).map(|()| text.into()).map_err(|error| error.message)
+}
+
+/// As [`queue_name`], where `*` and `?` may stand for parts of it.
+pub fn queue_pattern(text: &str) -> Result<String, String> {
+    let is_plain =
+        text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":-_.*?".contains(&byte));
+    match text.contains(['*', '?']) {
+        true if is_plain => Ok(text.into()),
+        true => Err("a pattern has only the characters of a name or an ARN, and * and ?".into()),
+        false => queue_name(text),
+    }
 }

@@ -11,6 +11,8 @@ mod migrate;
 mod observe;
 mod online;
 mod output;
+mod plan;
+mod plan_file;
 mod profiles;
 mod reload_preview;
 mod serve;
@@ -53,7 +55,9 @@ enum Command {
     Completions(completions::Arguments),
     /// Write what a running gateway has seen of a queue, as a workload for `explain`.
     Observe(observe::Arguments),
-    /// Move a live queue to another backend, or show how its move stands.
+    /// Say what moving some queues would mean and cost, and write a plan of waves.
+    Plan(plan::Arguments),
+    /// Move live queues to another backend, or show how their moves stand.
     Migrate(migrate::Arguments),
 }
 
@@ -98,6 +102,7 @@ pub fn main() -> ExitCode {
         Command::Activate(arguments) => activate::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Completions(arguments) => completions::run(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Observe(arguments) => observe::run(arguments).map(|()| ExitCode::SUCCESS),
+        Command::Plan(arguments) => plan::run(arguments),
         Command::Migrate(arguments) => migrate::run(arguments),
     };
     outcome.unwrap_or_else(|error| {

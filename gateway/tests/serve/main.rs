@@ -12,6 +12,7 @@ mod bad_input;
 mod console;
 mod declarations;
 mod encryption;
+mod estate;
 mod harness;
 mod import;
 mod moves;

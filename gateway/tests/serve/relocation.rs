@@ -35,7 +35,7 @@ pub async fn begin(gateway: &Gateway, queue: &str, to: &str) {
 pub async fn report(gateway: &Gateway, queue: &str) -> Value {
     let url = format!("{}/api/moves/{queue}", gateway.admin_url());
     let body = gateway.http.get(url).send().await.unwrap().bytes().await.unwrap();
-    serde_json::from_slice::<Value>(&body).unwrap()["moves"][0].take()
+    serde_json::from_slice::<Value>(&body).unwrap()["moves"].get(0).cloned().unwrap_or_default()
 }
 
 pub async fn until(gateway: &Gateway, queue: &str, key: &str, value: impl Into<Value>) {

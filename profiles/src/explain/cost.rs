@@ -54,7 +54,9 @@ pub fn common_assumptions(workload: &Workload) -> Vec<String> {
         None => "Calls carry one message, the dearest case; see messages_per_request.".into(),
     };
     vec![
-        "List prices in US dollars, with the free allowances that are shown all unspent.".into(),
+        "List prices in US dollars. Other queues have spent the free allowances.".into(),
+        "A fixed charge is shown in full, though all the queues of a backend share it.".into(),
+        "A consumer always waits through one replica, so the gateway polls the queue.".into(),
         "Each message is sent, received once and deleted, and has the mean size.".into(),
         "The envelope is billed at its largest.".into(),
         calls,
@@ -64,7 +66,7 @@ pub fn common_assumptions(workload: &Workload) -> Vec<String> {
 /// What no cost takes in.
 pub const ALWAYS_LEFT_OUT: [&str; 3] = [
     "The gateway's own machines, and its control store.",
-    "Empty receives, redeliveries and visibility changes.",
+    "Short polls that find nothing, redeliveries and visibility changes.",
     "Network transfer, tax and discounts.",
 ];
 
@@ -75,7 +77,8 @@ pub fn estimate(workload: &Workload, card: &Card, plan: &Plan) -> Cost {
         lines.push(("database server", usd, None, "the workload's database_usd_per_month"));
     }
     for charge in plan.charges.iter().filter(|charge| is_included(workload, charge)) {
-        let usd = units(workload, card, &charge.usage).map(|units| charge.usd_for(units));
+        let besides = charge.allowance() + charge.usage.per_month + idle_units(&charge.usage);
+        let usd = units(workload, card, &charge.usage).map(|units| charge.usd_for(besides + units));
         lines.push((&charge.item, usd, Some(charge.as_of.clone()), &charge.source));
     }
     let open = |usd: &Bounds| Amount::of(usd).usd().is_none();
@@ -104,7 +107,7 @@ fn is_included(workload: &Workload, charge: &Charge) -> bool {
     workload.mean_backlog_messages.is_some() || besides_storage != Usage::default()
 }
 
-fn left_out(workload: &Workload, plan: &Plan) -> Vec<String> {
+pub fn left_out(workload: &Workload, plan: &Plan) -> Vec<String> {
     let billed = |rate: fn(&Usage) -> f64| plan.charges.iter().any(|c| rate(&c.usage) > 0.0);
     let mut left_out = plan.leaves_out.clone();
     if workload.mean_backlog_messages.is_none() && billed(|usage| usage.per_stored_byte) {
@@ -116,7 +119,13 @@ fn left_out(workload: &Workload, plan: &Plan) -> Vec<String> {
     left_out
 }
 
-fn units(workload: &Workload, card: &Card, usage: &Usage) -> Bounds {
+/// What a month of polling an empty queue uses.
+pub fn idle_units(usage: &Usage) -> f64 {
+    usage.per_idle_second * MINUTES_PER_MONTH * 60.0
+}
+
+/// What the workload's own calls and storage use in a month.
+pub fn units(workload: &Workload, card: &Card, usage: &Usage) -> Bounds {
     let envelope = workload.envelope_bytes(card);
     let encoded = |bytes: f64| card.size.encoded((bytes as u64).saturating_add(envelope)) as f64;
     let size = workload.mean_message(card).map(encoded);
@@ -134,7 +143,6 @@ fn units(workload: &Workload, card: &Card, usage: &Usage) -> Bounds {
     let polls = workload.count_polls_per_minute.unwrap_or(0.0) * MINUTES_PER_MONTH;
     let stored = workload.mean_backlog_messages.unwrap_or(0) as f64;
     (calls.map(|messages| messages / batch) * per_call)
-        .plus(Bounds::exactly(usage.per_month))
         .plus(Bounds::exactly(polls) * Bounds::exactly(usage.per_count_poll))
         .plus(size * Bounds::exactly(stored * usage.per_stored_byte))
 }

@@ -1,5 +1,6 @@
 //! Whether each mapping fits a workload, why, and at what cost.
 
+mod bill;
 mod bounds;
 mod capacity;
 mod cost;
@@ -8,6 +9,7 @@ mod review;
 mod settings;
 mod workload;
 
+pub use bill::{Bill, Billed};
 pub use cost::{Amount, Cost, Item};
 pub use workload::{Client, DedupScope, Need, Workload};
 
@@ -17,10 +19,10 @@ use crate::kind::BackendKind;
 use crate::library::Library;
 use crate::plan::Plan;
 use review::Review;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Fits,
@@ -95,6 +97,12 @@ pub fn explain(
         assumptions: cost::common_assumptions(workload),
         leaves_out: cost::ALWAYS_LEFT_OUT.map(String::from).into(),
     })
+}
+
+/// How the workload fits one card, on the plan that suits it best.
+pub fn fit_on(workload: &Workload, card: &Card, library: &Library) -> Fit {
+    let sqs = library.sqs_reference(workload.queue_type).map_or(card, |sqs| sqs);
+    best_fit(workload, card, sqs).0
 }
 
 /// The first plan with the best verdict and the least against it, and then the other plans.

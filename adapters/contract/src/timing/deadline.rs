@@ -15,6 +15,12 @@ impl Deadline {
         Self(Instant::now() + CALL_LIMIT)
     }
 
+    /// For a claim that waits this long for a message. Its caller must check that the queue is
+    /// unchanged before it acts on what comes back.
+    pub fn extended_by(self, wait: Duration) -> Self {
+        Self(self.0 + wait)
+    }
+
     pub fn left(self) -> Duration {
         self.0.saturating_duration_since(Instant::now())
     }

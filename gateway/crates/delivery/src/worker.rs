@@ -192,6 +192,7 @@ impl Worker {
             queue: Arc::clone(outbox),
             max_in_flight: None,
             calls_are_billed: false,
+            long_poll: None,
             undoes_receives: true,
             memory: (self.client.backend.budget.background.clone(), 1),
             dead_letters: None,

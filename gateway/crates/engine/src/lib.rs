@@ -6,6 +6,7 @@ pub mod audit;
 pub mod backends;
 pub mod budget;
 pub mod catalog;
+mod claim_counts;
 pub mod claiming;
 pub mod encryption;
 pub mod keys;

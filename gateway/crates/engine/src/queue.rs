@@ -1,6 +1,6 @@
 //! A queue that is ready for calls.
 
-use crate::queue_client::{DeadLetters, Plan, QueueClient};
+use crate::queue_client::{DeadLetters, LongPoll, Plan, QueueClient};
 use crate::usage::{UnsharedUsage, Usage};
 use qferry_contract::timing::Leased;
 use qferry_contract::{Counts, Micros, Queue, Result};
@@ -11,6 +11,7 @@ use qferry_rules::attributes::QueueAttributes;
 use qferry_rules::error::ApiError;
 use qferry_rules::policy::Target;
 use std::sync::Arc;
+use std::time::Duration;
 use uuid::Uuid;
 
 pub struct LiveQueue {
@@ -27,6 +28,8 @@ pub struct LiveQueue {
     pub client: Arc<QueueClient>,
     /// During a move, the same queue at its other placement.
     pub other: Option<Arc<LiveQueue>>,
+    /// The same queue at its inlet.
+    pub inlet: Option<Arc<LiveQueue>>,
     pub usage: Arc<UnsharedUsage>,
 }
 
@@ -55,11 +58,18 @@ impl LiveQueue {
             queue: Arc::clone(&self.native),
             max_in_flight: self.card.ceilings.max_in_flight,
             calls_are_billed: !self.card.capabilities.free_calls,
+            long_poll: self.long_poll().map(|wait| LongPoll { wait, placement: self.placement.id }),
             undoes_receives: self.card.capabilities.undoes_receives,
             // A claim waits until there is memory for all that its first receive asks for.
             memory: (self.client.backend.budget.answers.clone(), usize::MAX),
             dead_letters,
         }
+    }
+
+    /// How long a claim may wait at the backend while the queue is idle, where that saves money.
+    pub fn long_poll(&self) -> Option<Duration> {
+        let seconds = self.card.capabilities.long_poll_seconds;
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()))
     }
 
     pub fn now(&self) -> Micros {
@@ -76,7 +86,7 @@ impl LiveQueue {
     }
 
     pub fn side_at(&self, placement: Uuid) -> Option<&Self> {
-        self.sides().find(|side| side.placement.id == placement)
+        self.sides().chain(self.inlet.as_deref()).find(|side| side.placement.id == placement)
     }
 
     /// The placement that a move is emptying.

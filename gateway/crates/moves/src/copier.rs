@@ -9,7 +9,7 @@ use qferry_contract::{
 };
 use qferry_control::records::Stuck;
 use qferry_engine::backends::handover_of;
-use qferry_engine::moving::own_claims;
+use qferry_engine::moving::{self, own_claims};
 use qferry_engine::queue::LiveQueue;
 use qferry_engine::queue_client::LeasedQueue;
 use qferry_profiles::Demand;
@@ -22,6 +22,8 @@ use uuid::Uuid;
 
 /// How long a step hides what it is copying, and so how long a crash delays those messages.
 pub const HIDDEN_SECONDS: u32 = 15;
+
+const SHORT_WAIT: Duration = Duration::from_secs(1);
 
 /// Marks an error as one of the source's, and names that backend.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +47,10 @@ pub struct Copier<'a> {
     late_after: Micros,
     /// How many claims have messages that were neither removed nor recorded in `own_claims`.
     open_claims: &'a AtomicU32,
+    /// How long a claim waits at the source for a first message.
+    wait: Duration,
+    /// The messages are new to the queue, so they go behind what it has, and not ahead.
+    are_new: bool,
 }
 
 #[derive(Default)]
@@ -70,7 +76,30 @@ impl<'a> Copier<'a> {
             from.fifo = from.fifo.map(|it| Fifo { group_batches: true, mixed_groups: true, ..it });
         }
         let from = Leased::new(from, &source.native.lease);
-        Self { moves, source, target, from, late_after, open_claims }
+        Self {
+            moves,
+            source,
+            target,
+            from,
+            late_after,
+            open_claims,
+            wait: SHORT_WAIT,
+            are_new: false,
+        }
+    }
+
+    pub fn for_inlet(
+        moves: &'a Moves,
+        inlet: &'a LiveQueue,
+        target: &'a LiveQueue,
+        open_claims: &'a AtomicU32,
+    ) -> Self {
+        Self { are_new: true, ..Self::new(moves, inlet, target, Micros::MAX, open_claims) }
+    }
+
+    /// An idle source is asked with its longest poll, since each call is billed.
+    pub fn idle(self, is_idle: bool) -> Self {
+        Self { wait: self.source.long_poll().filter(|_| is_idle).unwrap_or(SHORT_WAIT), ..self }
     }
 
     /// How many steps run side by side, how many receives each claims, and of how many messages.
@@ -90,19 +119,28 @@ impl<'a> Copier<'a> {
         let claim = Claim {
             receives: vec![receive; receives],
             serial,
-            max_wait: Duration::from_secs(1),
+            max_wait: self.wait,
             uncounted: true,
             ..Claim::default()
         };
         self.open_claims.fetch_add(1, SeqCst);
-        let claimed = self.source.client.claim_own(&self.from, claim).await;
+        let (claiming, is_long) =
+            (self.source.client.claim_own(&self.from, claim), self.wait > SHORT_WAIT);
+        let claimed = tokio::select! {
+            biased;
+            claimed = claiming => claimed,
+            // The claim stays counted as open, so the next run allows for what it may have taken.
+            () = self.moves.stopping.cancelled(), if is_long => return Ok(Default::default()),
+        };
         if claimed.as_ref().is_err_and(|error| !error.may_have_happened) {
             self.open_claims.fetch_sub(1, SeqCst);
         }
         let mut deliveries = claimed.with_context(|| at(self.source))?.deliveries.concat();
         own_claims::discount(&self.moves.catalog.store, self.source, &mut deliveries).await?;
         let mut step = Step { claimed: deliveries.len(), ..Step::default() };
-        let copied = self.copy(&deliveries, &mut step).await;
+        // The queue may have changed during a long wait, and even have begun to move back.
+        let is_stale = is_long && self.target.native.lease.is_outdated();
+        let copied = self.copy(if is_stale { &[] } else { &deliveries }, &mut step).await;
         self.leave_the_rest(deliveries, copied.as_deref().unwrap_or_default()).await?;
         let copied = copied.with_context(|| format!("target {}", self.target.placement.backend))?;
         step.copied = copied.len() as u64;
@@ -214,9 +252,17 @@ impl<'a> Copier<'a> {
     }
 
     async fn store(&self, copies: &[Ingested]) -> Result<()> {
-        let LiveQueue { client, native, card, .. } = self.target;
+        let LiveQueue { client, native, card, record, .. } = self.target;
         if copies.is_empty() {
             return Ok(());
+        }
+        if self.are_new {
+            let catalog = &self.moves.catalog;
+            let queue = catalog
+                .cached(&record.name)
+                .await?
+                .filter(|it| it.record.incarnation == record.incarnation);
+            return moving::ingest(&catalog.store, &queue.ok_or_else(Error::fenced)?, copies).await;
         }
         if !card.capabilities.holds_groups {
             return client.ingest(native, copies).await;

@@ -1,11 +1,19 @@
-//! Moving a live queue to another backend.
+//! Moving live queues to another backend.
 //!
 //! `request` checks a move and begins it. `runner` finds the moves that no replica holds, and `run`
-//! takes each through its stages.
+//! takes each through its stages. `finish` ends a sweep, and `plan` moves many queues in waves.
 
 mod copier;
+mod decision;
+mod family;
+pub mod finish;
+mod inlets;
+mod job;
+pub mod origin;
+pub mod plan;
 mod progress;
 mod quiet;
+mod rejection;
 pub mod report;
 pub mod request;
 mod run;
@@ -14,4 +22,5 @@ mod stages;
 mod state;
 pub mod usage;
 
+pub use rejection::{PASSIVE, Rejection};
 pub use state::Moves;

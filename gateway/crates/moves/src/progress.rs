@@ -46,6 +46,6 @@ pub(crate) async fn save(
         return Ok(false);
     };
     let mut task = task.lock();
-    (task.finishing, task.touched_at) = (saved.finishing, saved.touched_at);
+    (task.finish, task.touched_at) = (saved.finish, saved.touched_at);
     Ok(true)
 }

@@ -1,11 +1,14 @@
 //! What the admin API says of moves.
 
-use crate::state::MOST_MOVES;
-use qferry_contract::Result;
+use crate::inlets::{self, Inlet};
+use crate::state::{AT_ONCE, MOST_MOVES};
+use futures::{StreamExt, TryStreamExt, stream};
+use qferry_contract::{Error, Micros, Result};
 use qferry_control::Store;
-use qferry_control::records::{Move, Progress, RemovedCounts, Stage};
+use qferry_control::records::{Move, Progress, RemovedCounts, Stage, Stuck};
 use qferry_rules::accounts::FullName;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// How many stuck messages a move keeps track of.
 pub const MOST_STUCK: usize = 100;
@@ -15,6 +18,18 @@ pub struct Reports {
     pub moves: Vec<Report>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inlets: Vec<InletReport>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct InletReport {
+    pub queue: FullName,
+    pub backend: String,
+    pub copied: u64,
+    pub last_copied_seconds_ago: Option<i64>,
+    pub stuck: Vec<Stuck>,
+    pub paused: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,7 +46,7 @@ pub struct Report {
     pub progress: Progress,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
     Preparing,
@@ -47,8 +62,17 @@ impl std::fmt::Display for Phase {
     }
 }
 
-/// The latest moves of a queue, and of those that were asked to move with it.
-pub async fn family_moves(store: &Store, queue: &FullName) -> Result<Vec<Move>> {
+/// The latest moves of these queues, and of those that were asked to move with them.
+pub async fn family_moves(store: &Store, queues: &[FullName]) -> Result<Vec<Move>> {
+    let [queue] = queues else {
+        let (mut all, mut wanted) =
+            (all_moves(store).await?, BTreeSet::from_iter(queues.iter().cloned()));
+        let named = all.iter().filter(|task| wanted.contains(&task.queue));
+        wanted.extend(named.flat_map(|task| task.family.clone()).collect::<Vec<_>>());
+        all.retain(|task| wanted.contains(&task.queue));
+        all.sort_by(|a, b| a.queue.cmp(&b.queue));
+        return Ok(all);
+    };
     let mut moves = Vec::new();
     for member in store.move_of(queue).await?.map(|task| task.family).unwrap_or_default() {
         moves.extend(store.move_of(&member).await?);
@@ -63,8 +87,10 @@ pub async fn all_moves(store: &Store) -> Result<Vec<Move>> {
 }
 
 pub async fn reports(store: &Store, moves: Vec<Move>) -> Result<Reports> {
-    let (mut reports, now) = (Reports::default(), store.timestamp(store.now().await?));
-    for task in moves {
+    let now = store.timestamp(store.now().await?);
+    let ago = |then: Micros| (now - then) / 1_000_000;
+    let names: BTreeSet<_> = moves.iter().map(|task| task.queue.clone()).collect();
+    let report = async |task: Move| {
         let queue = if task.ended { None } else { store.queue(&task.queue).await? };
         // The progress is read again after the stage, since it is written before the stage that it
         // leads to.
@@ -83,15 +109,29 @@ pub async fn reports(store: &Store, moves: Vec<Move>) -> Result<Reports> {
                 Stage::Retiring => Phase::Retiring,
             },
         };
-        reports.moves.push(Report {
+        Ok::<_, Error>(Report {
             queue: task.queue,
             from: task.from.backend,
             to: task.to.backend,
             phase,
-            late_seconds_ago: task.progress.last_late_at.map(|then| (now - then) / 1_000_000),
+            late_seconds_ago: task.progress.last_late_at.map(ago),
             removed: task.removed,
             progress: task.progress,
+        })
+    };
+    let reports: Vec<_> = moves.into_iter().map(report).collect();
+    let moves = stream::iter(reports).buffered(AT_ONCE).try_collect().await?;
+    let inlets = inlets::all(store).await?.into_iter().filter(|inlet| names.contains(&inlet.queue));
+    let inlets =
+        inlets.map(|Inlet { queue, backend, copied, last_copied_at, stuck, paused, .. }| {
+            InletReport {
+                queue,
+                backend,
+                copied,
+                last_copied_seconds_ago: last_copied_at.map(ago),
+                stuck,
+                paused,
+            }
         });
-    }
-    Ok(reports)
+    Ok(Reports { moves, notes: Vec::new(), inlets: inlets.collect() })
 }

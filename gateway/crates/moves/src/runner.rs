@@ -1,6 +1,9 @@
-//! Finding the moves that no replica holds, and running each under a lease. When a lease ends, any
-//! replica takes the move up.
+//! Finding the moves, inlets and plans that no replica holds, and running each under a lease. When a
+//! lease ends, any replica takes the work up.
 
+use crate::inlets::{self, Inlet};
+use crate::job::{self, Held};
+use crate::plan::waves::{self, PlanStatus};
 use crate::progress::{renew, save, share_removed_counts};
 use crate::run::Run;
 use crate::state::{MOST_MOVES, Moves};
@@ -25,6 +28,7 @@ pub async fn keep_moving(moves: Arc<Moves>) {
     loop {
         // The control store logs its own failures, and the next round tries again.
         let _ = attend(&moves).await;
+        let _ = attend_jobs(&moves).await;
         let _ = timeout(PERIOD, moves.wake_signal.notified()).await;
     }
 }
@@ -51,6 +55,48 @@ async fn attend(moves: &Arc<Moves>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+async fn attend_jobs(moves: &Arc<Moves>) -> Result<()> {
+    let store = &moves.catalog.store;
+    let entries = store.entries_with_prefix(job::PREFIX).await?;
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let now = store.now().await?;
+    for (key, entry) in &entries {
+        if key.starts_with(inlets::PREFIX) {
+            if let Some(job) = Held::take(store, key, entry, now, |_| true).await? {
+                tasks::spawn(moves.running.track_future(drain_inlet(Arc::clone(moves), job)));
+            }
+        } else if key == waves::KEY
+            && let Some(job) = Held::take(store, key, entry, now, PlanStatus::is_running).await?
+        {
+            tasks::spawn(moves.running.track_future(run_plan(Arc::clone(moves), job)));
+        }
+    }
+    Ok(())
+}
+
+async fn drain_inlet(moves: Arc<Moves>, job: Held<Inlet>) {
+    let store = &moves.catalog.store;
+    let Some(outcome) = job.run(store, inlets::drain(&moves, &job)).await else { return };
+    let why = outcome.err().map(|error| format!("{error:#}"));
+    let was_paused = std::mem::replace(&mut job.state.lock().paused, why.clone()).is_some();
+    let is_open =
+        job.save(store, if why.is_some() { RETRY_PAUSE } else { 0 }).await.unwrap_or(true);
+    if let Some(why) = why.filter(|_| is_open && !was_paused) {
+        tracing::warn!(queue = %job.state.lock().queue, why, "an inlet is paused, and will be taken up again");
+    }
+}
+
+async fn run_plan(moves: Arc<Moves>, job: Held<PlanStatus>) {
+    let store = &moves.catalog.store;
+    let Some(outcome) = job.run(store, waves::run(&moves, &job)).await else { return };
+    let pause = if outcome.is_err() { RETRY_PAUSE } else { 0 };
+    job.state.lock().paused = outcome.err().map(|error| error.to_string());
+    // If this fails, the lease runs out.
+    let _ = job.save(store, pause).await;
 }
 
 async fn take_up(moves: &Arc<Moves>, seen: &Move) -> Result<()> {

@@ -3,11 +3,12 @@
 //! Each is written over the version that was read, and returns false if that is no longer the
 //! latest.
 
+use crate::inlets::Inlet;
+use crate::job::Job;
 use crate::state::Moves;
 use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::timing::{STALE_WRITES, micros};
 use qferry_contract::{Hold, Micros, Result, random, seconds};
-use qferry_control::database::Statement;
 use qferry_control::records::{GRACE, Move, MoveState, Placement, QueueRecord, Site, Stage, State};
 use qferry_engine::queue::LiveQueue;
 use qferry_rules::accounts::FullName;
@@ -24,13 +25,13 @@ impl Moves {
         family: &[FullName],
     ) -> Result<bool> {
         let (id, now) = (random::id(), self.catalog.store.now().await?);
-        let task = self.recording_new_move(
+        let task = self.catalog.store.inserting_move(&new_move(
             id,
-            &queue.record.name,
+            queue,
             [&queue.placement, &target],
             family,
             now,
-        )?;
+        ))?;
         let begin = |record: &mut QueueRecord| {
             let (stage, reverses) = (Stage::Preparing, record.moving.now.is_some());
             record.moving.now = Some(MoveState { id, stage, reverses, hold: None, since: now });
@@ -51,7 +52,13 @@ impl Moves {
             return Ok(false);
         };
         if called_off.reverses {
-            let task = self.recording_new_move(id, &record.name, [target, staying], family, now)?;
+            let task = self.catalog.store.inserting_move(&new_move(
+                id,
+                queue,
+                [target, staying],
+                family,
+                now,
+            ))?;
             let resumed = MoveState {
                 id,
                 stage: Stage::Copying,
@@ -77,20 +84,6 @@ impl Moves {
                 undo,
             )
             .await
-    }
-
-    fn recording_new_move(
-        &self,
-        id: Uuid,
-        queue: &FullName,
-        placements: [&Placement; 2],
-        family: &[FullName],
-        started_at: Micros,
-    ) -> Result<Vec<Statement>> {
-        let ([from, to], queue, family) =
-            (placements.map(Site::from), queue.clone(), family.into());
-        let task = Move { id, version: id, queue, from, to, family, started_at, ..Move::default() };
-        self.catalog.store.inserting_move(&task)
     }
 
     /// The target takes the sends from here on. Both placements then need their settings again.
@@ -130,14 +123,59 @@ impl Moves {
         self.catalog.revise(queue, self.catalog.store.now().await?, Vec::new(), advance).await
     }
 
-    /// Removes a retired source from the queue's record.
-    pub(crate) async fn end_move(&self, queue: &LiveQueue, source: &Placement) -> Result<bool> {
+    /// Removes a source from the queue's record. It has been retired, or it is kept `as_inlet`.
+    pub(crate) async fn end_move(
+        &self,
+        queue: &LiveQueue,
+        source: &Placement,
+        as_inlet: bool,
+    ) -> Result<bool> {
         let end = |record: &mut QueueRecord| {
             (record.moving.now, record.placements) = (None, vec![queue.placement.clone()]);
             record.moving.former.insert(0, source.id);
             record.moving.former.truncate(FORMER_PLACEMENTS);
+            record.moving.inlet = as_inlet.then(|| source.clone()).or(record.moving.inlet.take());
         };
-        let estimate = vec![self.catalog.store.deleting_entry(&source.estimate_key())];
-        self.catalog.revise(queue, self.catalog.store.now().await?, estimate, end).await
+        let store = &self.catalog.store;
+        let mut also = vec![store.deleting_entry(&source.estimate_key())];
+        if as_inlet {
+            let (queue, backend) = (queue.record.name.clone(), source.backend.clone());
+            let inlet = Inlet { queue, backend, placement: source.id, ..Inlet::default() };
+            also.push(store.inserting_entry(&source.inlet_key(), &Job::entry(inlet)));
+        }
+        self.catalog.revise(queue, store.now().await?, also, end).await
     }
+
+    /// Makes the queue's inlet the source of a move again, which can then be finished.
+    pub(crate) async fn sweep_inlet(&self, queue: &LiveQueue, inlet: &Placement) -> Result<bool> {
+        let (store, id) = (&self.catalog.store, random::id());
+        let (now, family) = (store.now().await?, std::slice::from_ref(&queue.record.name));
+        // A runner's name tells the first run that claims may be left over, here from the draining.
+        let task = Move {
+            closes_inlet: true,
+            runner: Some(id),
+            ..new_move(id, queue, [inlet, &queue.placement], family, now)
+        };
+        let mut also = store.inserting_move(&task)?;
+        also.push(store.deleting_entry(&inlet.inlet_key()));
+        let sweep = |record: &mut QueueRecord| {
+            let (stage, since) = (Stage::Sweeping, store.timestamp(now));
+            record.moving.now = Some(MoveState { id, stage, reverses: false, hold: None, since });
+            (record.moving.inlet, record.placements) =
+                (None, vec![inlet.clone(), queue.placement.clone()]);
+        };
+        self.catalog.revise(queue, now, also, sweep).await
+    }
+}
+
+fn new_move(
+    id: Uuid,
+    queue: &LiveQueue,
+    placements: [&Placement; 2],
+    family: &[FullName],
+    started_at: Micros,
+) -> Move {
+    let ([from, to], queue, family) =
+        (placements.map(Site::from), queue.record.name.clone(), family.into());
+    Move { id, version: id, queue, from, to, family, started_at, ..Move::default() }
 }

@@ -3,12 +3,16 @@
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::Keyring;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 /// How many moves may be under way at once.
 pub const MOST_MOVES: usize = 500;
+
+/// How many queues are looked at side by side, when a request is about many.
+pub(crate) const AT_ONCE: usize = 16;
 
 pub struct Moves {
     pub(crate) catalog: Arc<Catalog>,
@@ -23,5 +27,10 @@ pub struct Moves {
 impl Moves {
     pub fn new(catalog: Arc<Catalog>, keys: Arc<Keyring>, stopping: CancellationToken) -> Self {
         Self { catalog, keys, stopping, running: TaskTracker::new(), wake_signal: Notify::new() }
+    }
+
+    /// Ends early if the gateway is stopping.
+    pub(crate) async fn pause(&self, pause: Duration) {
+        self.stopping.run_until_cancelled(tokio::time::sleep(pause)).await;
     }
 }

@@ -197,7 +197,7 @@ async fn open_handles(
     let open = |entry: &WithHandle| {
         let handle = entry.receipt_handle.as_deref().filter(|handle| !handle.is_empty());
         let handle = call.sqs.handles.open(handle.ok_or_else(|| missing("ReceiptHandle"))?)?;
-        if queue.record.placements.iter().any(|placement| placement.id == handle.placement)
+        if queue.record.all_placements().any(|placement| placement.id == handle.placement)
             || queue.record.moving.former.contains(&handle.placement)
         {
             return Ok(handle);

@@ -27,7 +27,9 @@ pub async fn record(
     call.address = request.extensions().get::<Origin>().map(|origin| origin.address);
     call.caller = settings.admits(request.headers()).then(Caller::operator);
     let is_reading = matches!(*method, Method::GET | Method::HEAD);
-    if call.caller.is_some() && !(is_reading && shows_no_message(path)) {
+    // A command that waits for a finish renews it every second. The request itself was recorded.
+    let is_routine = (is_reading && shows_no_message(path)) || path == "/api/finishes";
+    if call.caller.is_some() && !is_routine {
         call.kind = Kind::Recorded;
     }
 
@@ -48,6 +50,6 @@ fn shows_no_message(path: &str) -> bool {
     let steps: Vec<_> = route.splitn(3, '/').collect();
     matches!(
         steps[..],
-        ["overview" | "queues" | "topics" | "moves"] | ["queues" | "moves" | "usage", _]
+        ["overview" | "queues" | "topics" | "moves" | "plan"] | ["queues" | "moves" | "usage", _]
     )
 }

@@ -6,7 +6,10 @@ pub mod console;
 mod guard;
 mod import;
 mod moves;
+pub mod plans;
 mod policies;
+mod selection;
+pub mod streaming;
 
 pub use activation::Activation;
 pub use guard::AdminSettings;
@@ -27,6 +30,7 @@ use std::sync::Arc;
 /// Puts `routes`, and the API, behind the admin token.
 pub fn guarded(replica: &Arc<Replica>, settings: &Arc<AdminSettings>, routes: Router) -> Router {
     let api = moves::routes()
+        .merge(plans::routes())
         .merge(policies::routes())
         .route("/api/import", axum::routing::post(import::step));
     let check = axum::middleware::from_fn_with_state(Arc::clone(settings), guard::token);

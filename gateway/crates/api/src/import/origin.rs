@@ -39,7 +39,7 @@ impl Import<'_> {
         holder: Option<Uuid>,
     ) -> Result<()> {
         let (record, backend) = (&queue.record, &queue.placement.backend);
-        let mut ours = record.placements.iter().map(|it| &it.id).chain(&record.moving.former);
+        let mut ours = record.all_placements().map(|it| &it.id).chain(&record.moving.former);
         if ours.any(|id| Some(*id) == holder) {
             return Ok(());
         } else if *backend != self.request.from {

@@ -8,7 +8,7 @@ mod redrive;
 mod topic;
 
 pub use applied::Applied;
-pub use moves::{Move, Progress, RemovedCounts, Site, Stuck};
+pub use moves::{Finish, Move, Progress, RemovedCounts, Site, Stuck};
 pub use placement::Placement;
 pub use queue::{MoveState, Moving, QueueRecord, Stage, State};
 pub use redrive::{RedriveTask, TaskStatus};

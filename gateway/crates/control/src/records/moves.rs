@@ -24,13 +24,23 @@ pub struct Move {
     /// accounted for, so a name left here tells the next run that this one was interrupted.
     pub runner: Option<Uuid>,
     pub leased_until: Micros,
-    /// The operator has asked for the sweep to end.
-    pub finishing: bool,
+    /// The operator's latest request for the sweep to end. It counts only while its entry lasts.
+    pub finish: Option<Finish>,
+    /// The source was an inlet, which this move is closing.
+    #[serde(default)]
+    pub closes_inlet: bool,
     /// When any replica last handled a message at the source.
     pub touched_at: Micros,
     #[serde(rename = "departed")]
     pub removed: RemovedCounts,
     pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finish {
+    pub id: Uuid,
+    /// The source is to become an inlet, and not to be retired.
+    pub keeps_inlet: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -23,6 +23,11 @@ impl Placement {
         format!("estimate/{}", self.id)
     }
 
+    /// The key of the entry that says how it is being drained, while it is an inlet.
+    pub fn inlet_key(&self) -> String {
+        format!("job/inlet/{}", self.id)
+    }
+
     /// The key of the entry that holds the progress of a replay into this outbox.
     pub fn replay_key(&self) -> String {
         format!("replay/{}", self.id)

@@ -60,6 +60,11 @@ impl QueueRecord {
         }
     }
 
+    /// Every placement that has a resource for this queue.
+    pub fn all_placements(&self) -> impl Iterator<Item = &Placement> {
+        self.placements.iter().chain(&self.moving.inlet)
+    }
+
     /// Differs for each write of each incarnation.
     pub fn version_text(&self) -> String {
         format!("{} {}", self.incarnation, self.version)
@@ -104,6 +109,9 @@ pub struct Moving {
     /// include the copier's claims.
     #[serde(default)]
     pub own_claims_until: Micros,
+    /// A placement that the queue has left, and that AWS services still send to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inlet: Option<Placement>,
 }
 
 impl Moving {

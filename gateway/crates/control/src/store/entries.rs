@@ -23,11 +23,10 @@ impl KeyValueStore for Store {
     }
 
     async fn swap(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
-        let insert = "INSERT INTO {schema}notes VALUES ($1, $2, 0) ON CONFLICT DO NOTHING";
         let update =
             "UPDATE {schema}notes SET value = $2, expires_at = 0 WHERE name = $1 AND value = $3";
         let statement = match old {
-            None => self.sql(insert).bind(key).bind(new),
+            None => self.inserting_entry(key, new),
             Some(old) => self.sql(update).bind(key).bind(new).bind(old),
         };
         self.change(statement, Vec::new()).await
@@ -42,6 +41,13 @@ impl Store {
                       SET value = excluded.value, expires_at = excluded.expires_at";
         let entries: BTreeMap<_, _> = entries.iter().map(|(key, value)| (key, value)).collect();
         Ok(self.sql(upsert).bind(to_json(&entries)?).bind(keep.as_micros() as Micros))
+    }
+
+    /// The entry does not expire.
+    pub fn inserting_entry(&self, key: &str, value: &str) -> Statement {
+        self.sql("INSERT INTO {schema}notes VALUES ($1, $2, 0) ON CONFLICT DO NOTHING")
+            .bind(key)
+            .bind(value)
     }
 
     pub fn deleting_entry(&self, key: &str) -> Statement {

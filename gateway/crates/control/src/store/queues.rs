@@ -75,7 +75,9 @@ impl Store {
             self.deleting_move(&deleted.name),
             self.deleting_entry(&deleted.usage_key()),
         ];
-        for placement in &deleted.placements {
+        statements
+            .extend(deleted.moving.inlet.iter().map(|it| self.deleting_entry(&it.inlet_key())));
+        for placement in deleted.all_placements() {
             statements.push(self.deleting_entry(&placement.estimate_key()));
             statements.push(self.retirement(placement, now + GRACE)?);
         }

@@ -25,21 +25,25 @@ impl Assembler {
         earlier: Option<&LiveQueue>,
         lease: &Lease,
     ) -> Result<LiveQueue> {
-        let last = record.placements.len().saturating_sub(1);
-        let mut queue = self.at_placement(record, last, earlier, lease)?;
-        if last > 0 {
-            // If the other placement cannot be served, its move pauses, and the queue goes on
-            // working.
-            let other = self.at_placement(queue.record.clone(), 0, earlier.or(Some(&queue)), lease);
-            queue.other = other.ok().map(Arc::new);
-        }
+        let mut queue = self.at_placement(record, |it| it.placements.last(), earlier, lease)?;
+        // If one of these cannot be served, its move or its draining pauses, and the queue goes on
+        // working.
+        let side = |pick| {
+            let side =
+                self.at_placement(queue.record.clone(), pick, earlier.or(Some(&queue)), lease);
+            side.ok().map(Arc::new)
+        };
+        let other = (queue.record.placements.len() > 1).then(|| side(|it| it.placements.first()));
+        let inlet =
+            queue.record.moving.inlet.is_some().then(|| side(|it| it.moving.inlet.as_ref()));
+        (queue.other, queue.inlet) = (other.flatten(), inlet.flatten());
         Ok(queue)
     }
 
     fn at_placement(
         &self,
         record: QueueRecord,
-        index: usize,
+        pick: fn(&QueueRecord) -> Option<&Placement>,
         earlier: Option<&LiveQueue>,
         lease: &Lease,
     ) -> Result<LiveQueue> {
@@ -53,9 +57,9 @@ impl Assembler {
         if attributes.values == record.attributes {
             attributes.values = Arc::clone(&record.attributes);
         }
-        let placement =
-            record.placements.get(index).ok_or_else(|| unusable(&"it has no placement"))?;
-        let hold = record.moving.now.as_ref().filter(|_| index > 0).and_then(|it| it.hold.clone());
+        let placement = pick(&record).ok_or_else(|| unusable(&"it has no placement"))?;
+        let is_target = record.placements.get(1) == Some(placement);
+        let hold = record.moving.now.as_ref().filter(|_| is_target).and_then(|it| it.hold.clone());
         let router = self.router.load();
         let card =
             Arc::clone(router.library.find(&placement.profile).map_err(|why| unusable(&why))?);
@@ -83,8 +87,7 @@ impl Assembler {
         let counts = &card.counts;
         let estimated = tolerate.contains(&Tolerance::EstimatedCounts)
             && !(counts.visible && counts.in_flight && counts.delayed);
-        let mut sides = earlier.into_iter().flat_map(LiveQueue::sides);
-        let client = match sides.find(|side| side.placement.id == placement.id) {
+        let client = match earlier.and_then(|earlier| earlier.side_at(placement.id)) {
             Some(earlier) if earlier.client.estimates() == estimated => Arc::clone(&earlier.client),
             _ => {
                 let estimate_key = estimated.then(|| placement.estimate_key());
@@ -103,6 +106,7 @@ impl Assembler {
             native: Leased::new(native, lease),
             client,
             other: None,
+            inlet: None,
             usage: earlier.map(|earlier| Arc::clone(&earlier.usage)).unwrap_or_default(),
         })
     }

@@ -192,7 +192,7 @@ impl Catalog {
                 let backend = self.backends.get(&placement.backend);
                 !self.passive.is_on() || backend.is_ok_and(|it| it.is_embedded())
             };
-            for placement in deleted.placements.iter().filter(is_ours) {
+            for placement in deleted.all_placements().filter(is_ours) {
                 // The queue counts as deleted even if this fails, and background work tries again.
                 let _ = self.retire(placement).await;
             }

@@ -5,14 +5,11 @@
 //! messages it had, so one claim is subtracted from all of them. A count that is too low costs one
 //! more attempt, while one that is too high would dead-letter a message that nobody has seen.
 
+use crate::claim_counts;
 use crate::queue::LiveQueue;
-use qferry_contract::{Change, Delivery, KeyValueStore, Result};
+use qferry_contract::{Change, Delivery, Result};
 use qferry_control::Store;
-use std::time::Duration;
 use uuid::Uuid;
-
-/// Longer than any queue keeps a message.
-const KEEP: Duration = Duration::from_secs(15 * 86_400);
 
 /// Stands for every message of a placement.
 const ALL: Uuid = Uuid::nil();
@@ -30,24 +27,12 @@ pub fn may_be_at(store: &Store, queue: &LiveQueue, side: &LiveQueue) -> bool {
             || (until > 0 && store.known_time() < until))
 }
 
-fn key(side: &LiveQueue, message: Uuid) -> String {
-    format!("own-claims/{}/{message}", side.placement.id)
-}
-
-async fn read(store: &Store, keys: &[String]) -> Result<Vec<u32>> {
-    let number = |entry: Option<String>| entry.and_then(|entry| entry.parse().ok()).unwrap_or(0);
-    Ok(store.read(keys).await?.into_iter().map(number).collect())
-}
-
 /// Records one more claim of each of these messages. Only the holder of the claim may do so.
 pub async fn record(store: &Store, side: &LiveQueue, messages: &[Uuid]) -> Result<()> {
     if messages.is_empty() || !are_counted_at(side) {
         return Ok(());
     }
-    let keys: Vec<_> = messages.iter().map(|id| key(side, *id)).collect();
-    let counts = read(store, &keys).await?.into_iter();
-    let entries = keys.into_iter().zip(counts.map(|count| count.saturating_add(1).to_string()));
-    store.write(&entries.collect::<Vec<_>>(), KEEP).await
+    claim_counts::raise(store, side.placement.id, messages).await
 }
 
 /// Records a claim whose messages are not known.
@@ -60,8 +45,8 @@ pub async fn discount(store: &Store, side: &LiveQueue, all: &mut [Delivery]) -> 
     if all.iter().all(|it| it.message.receives <= 1) || !are_counted_at(side) {
         return Ok(());
     }
-    let ids = all.iter().map(|it| it.message.id).chain([ALL]);
-    let mut counts = read(store, &ids.map(|id| key(side, id)).collect::<Vec<_>>()).await?;
+    let ids: Vec<_> = all.iter().map(|it| it.message.id).chain([ALL]).collect();
+    let mut counts = claim_counts::read(store, side.placement.id, &ids).await?;
     let unknown = counts.pop().unwrap_or(0);
     for (Delivery { message, .. }, own) in all.iter_mut().zip(counts) {
         if message.receives > 1 {

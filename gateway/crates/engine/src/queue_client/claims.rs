@@ -2,7 +2,10 @@
 
 use super::counters::add;
 use super::plan::Plan;
-use super::waiting::{ClaimState, RECEIVES_PER_CLAIM, Received, Waiter, oldest};
+
+use super::waiting::{
+    ClaimState, OVERTIME, RECEIVES_PER_CLAIM, Received, USUAL_BACKEND_WAIT, Waiter, oldest,
+};
 use super::{LeasedQueue, QueueClient, in_flight};
 use crate::backends::Wake;
 use futures::StreamExt;
@@ -21,14 +24,6 @@ const CONTENDED_PAUSE: Duration = Duration::from_millis(3);
 /// How often a queue at its in-flight limit is counted again. Deletes through other replicas do not
 /// wake this one.
 const AT_LIMIT_PAUSE: Duration = Duration::from_millis(500);
-
-/// How long a receive may go on past its wait while claims are only removing expired or dead
-/// messages ahead of it.
-const OVERTIME: Duration = Duration::from_secs(1);
-
-/// The longest that a claim waits at its backend. It is short because new receives wait for that
-/// claim to return.
-const LONGEST_BACKEND_WAIT: Duration = Duration::from_secs(2);
 
 enum Next {
     Claim(Arc<Plan>, ClaimState, Vec<Waiter>),
@@ -67,9 +62,13 @@ fn wanted_by<'a>(waiters: impl IntoIterator<Item = &'a Waiter>) -> u64 {
 }
 
 impl QueueClient {
-    fn next_step(&self) -> Next {
-        let mut waiting = self.polls.waiting.lock();
-        let waiters = waiting.next_waiters(Instant::now());
+    fn next_step(self: &Arc<Self>) -> Next {
+        let (mut waiting, now) = (self.polls.waiting.lock(), Instant::now());
+        if let Some(copy) = waiting.start_long_poll(now) {
+            let claim_state = waiting.claim_state.reserve(wanted_by([&copy]));
+            tasks::spawn(Arc::clone(self).long_poll(claim_state, copy.deadline - now, copy));
+        }
+        let waiters = waiting.next_waiters(now);
         match waiting.plan.clone() {
             Some(plan) if !waiters.is_empty() => {
                 Next::Claim(plan, waiting.claim_state.reserve(wanted_by(&waiters)), waiters)
@@ -109,7 +108,10 @@ impl QueueClient {
         mut claim_state: ClaimState,
         mut waiters: Vec<Waiter>,
     ) {
-        let outcome = self.claim_for(&plan, &mut claim_state, &mut waiters).await;
+        let now = Instant::now();
+        let waits = waiters.iter().map(|waiter| waiter.deadline.saturating_duration_since(now));
+        let max_wait = waits.min().unwrap_or_default().min(USUAL_BACKEND_WAIT);
+        let outcome = self.claim_for(&plan, &mut claim_state, &mut waiters, max_wait).await;
         let mut waiting = self.polls.waiting.lock();
         waiting.claim_state.merge(&claim_state);
         let now = Instant::now();
@@ -183,17 +185,16 @@ impl QueueClient {
         }
     }
 
-    async fn claim_for(
+    pub(super) async fn claim_for(
         self: &Arc<Self>,
         plan: &Plan,
         claim_state: &mut ClaimState,
         waiters: &mut Vec<Waiter>,
+        max_wait: Duration,
     ) -> Result<Served> {
         let receives = waiters.iter().map(|waiter| waiter.receive.clone()).collect();
         let redrive = plan.dead_letters.as_ref().map(|it| Arc::clone(&it.redrive));
-        let now = Instant::now();
-        let waits = waiters.iter().map(|waiter| waiter.deadline.saturating_duration_since(now));
-        let max_wait = waits.min().unwrap_or_default().min(LONGEST_BACKEND_WAIT);
+
         let (serial, empty_claims) = (claim_state.claims, claim_state.empty_claims);
         let mut claim =
             Claim { receives, redrive, serial, empty_claims, max_wait, uncounted: false };
@@ -254,12 +255,12 @@ impl QueueClient {
     }
 }
 
-struct Served {
+pub(super) struct Served {
     /// The messages for each receive, in order. Receives beyond the end found the queue at its
     /// in-flight limit.
-    deliveries: Vec<Vec<Delivery>>,
+    pub deliveries: Vec<Vec<Delivery>>,
     /// When the parked receives should be tried again, unless something wakes them first.
-    retry_in: Option<Duration>,
+    pub retry_in: Option<Duration>,
     /// The claim made progress, and more messages are ready now.
     clearing: bool,
 }

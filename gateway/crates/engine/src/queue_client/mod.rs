@@ -6,6 +6,7 @@ mod counters;
 mod dead_letters;
 mod estimate;
 mod in_flight;
+mod long_poll;
 mod operations;
 mod plan;
 mod publishes;
@@ -14,7 +15,7 @@ mod sizes;
 mod waiting;
 
 pub use counters::Counters;
-pub use plan::{DeadLetterQueue, DeadLetters, Plan};
+pub use plan::{DeadLetterQueue, DeadLetters, LongPoll, Plan};
 pub use waiting::Received;
 
 use crate::backends::{BackendClient, Wake};
@@ -176,7 +177,8 @@ impl QueueClient {
     async fn claim(self: &Arc<Self>, queue: &LeasedQueue, claim: &Claim) -> Result<Claimed> {
         // A claim is not idempotent: a repeat would leave the first claim's messages hidden until
         // their timeout.
-        let deadline = queue.lease.deadline();
+        let long_wait = Some(claim.max_wait).filter(|wait| *wait > waiting::USUAL_BACKEND_WAIT);
+        let deadline = queue.lease.deadline().extended_by(long_wait.unwrap_or_default());
         let claimed = self.backend.call_by(deadline, false, |to| to.claim(queue, claim)).await?;
         if claimed.set_aside > 0 || claimed.deliveries.iter().any(|messages| !messages.is_empty()) {
             self.count_settled(0, claimed.set_aside);

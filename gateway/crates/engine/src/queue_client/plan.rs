@@ -7,6 +7,8 @@ use qferry_contract::timing::Lease;
 use qferry_contract::{Ingested, Redrive, Result};
 use qferry_profiles::{Demand, Refusal};
 use std::sync::Arc;
+use std::time::Duration;
+use uuid::Uuid;
 
 /// What a claim needs to know about the queue.
 pub struct Plan {
@@ -15,11 +17,19 @@ pub struct Plan {
     /// Claims cost money, so a new long poll joins the parked ones without a claim of its own.
     /// Those are tried again within a second anyway.
     pub calls_are_billed: bool,
+    pub long_poll: Option<LongPoll>,
     /// The backend can take a receive back, so a claim that was too large can be undone.
     pub undoes_receives: bool,
     /// Where claimed messages are counted, and how many must fit there before a claim is made.
     pub memory: (Portion, usize),
     pub dead_letters: Option<DeadLetters>,
+}
+
+/// Lets one claim wait long at the backend for all the receives that are parked.
+#[derive(Clone, Copy)]
+pub struct LongPoll {
+    pub wait: Duration,
+    pub placement: Uuid,
 }
 
 impl Plan {

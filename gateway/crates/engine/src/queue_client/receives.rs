@@ -2,9 +2,10 @@
 
 use super::batch_queue::overloaded;
 use super::plan::Plan;
-use super::waiting::{Received, Waiter};
+use super::waiting::{OVERTIME, Received, Waiter};
 use super::{LeasedQueue, QueueClient, claims};
 use qferry_contract::{Receive, Result, tasks};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
@@ -42,7 +43,7 @@ impl QueueClient {
             tokio::select! {
                 biased;
                 answer = &mut held.answer => return answer.unwrap_or_else(|_| Err(overloaded())),
-                () = tokio::time::sleep_until(deadline) => {}
+                () = self.end_of_wait(deadline) => {}
                 () = stop.cancelled() => {}
                 () = plan.outdated() => {}
             }
@@ -51,6 +52,18 @@ impl QueueClient {
             }
         }
         (&mut held.answer).await.unwrap_or_else(|_| Err(overloaded()))
+    }
+
+    /// A receive stays for a long poll that is about to return, which might otherwise claim messages
+    /// for nobody.
+    async fn end_of_wait(&self, deadline: Instant) {
+        let mut timer = pin!(tokio::time::sleep_until(deadline));
+        timer.as_mut().await;
+        let ends = self.polls.waiting.lock().long_poll_ends;
+        if let Some(ends) = ends.filter(|ends| *ends < deadline + OVERTIME) {
+            timer.as_mut().reset(ends + OVERTIME / 2);
+            timer.await;
+        }
     }
 
     fn enqueue(
@@ -70,10 +83,16 @@ impl QueueClient {
         let ticket = waiting.tickets;
         // If other polls are already parked, the queue is empty, and a new long poll need not cause
         // a claim.
-        let joins = plan.calls_are_billed
-            && !repeatable
-            && !waiting.parked.is_empty()
-            && deadline > Instant::now();
+        let joins = plan.calls_are_billed && !repeatable && {
+            let (now, is_first) = (Instant::now(), waiting.parked.is_empty());
+            let starts_long_poll =
+                is_first && waiting.suits_long_poll(plan, deadline.saturating_duration_since(now));
+            if starts_long_poll {
+                waiting.retry_by(now);
+                self.polls.wake_signal.notify_one();
+            }
+            starts_long_poll || (!is_first && deadline > now)
+        };
         let receives = if joins { &mut waiting.parked } else { &mut waiting.untried };
         let (stop, own) = (stop.clone(), Arc::clone(plan));
         receives.insert(ticket, Waiter { ticket, receive, deadline, stop, plan: own, reply });

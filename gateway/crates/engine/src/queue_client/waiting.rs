@@ -5,12 +5,20 @@ use parking_lot::Mutex;
 use qferry_contract::{Delivery, Receive, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// How many parked receives, and how many new ones, share a claim.
 pub(super) const RECEIVES_PER_CLAIM: usize = 64;
+
+/// The longest that a claim for new receives waits at its backend. It is short because further
+/// receives wait for that claim to return.
+pub(super) const USUAL_BACKEND_WAIT: Duration = Duration::from_secs(2);
+
+/// How long a receive may go on past its wait for a claim that may yet serve it.
+pub(super) const OVERTIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub enum Received {
@@ -52,6 +60,8 @@ pub(super) struct WaitingReceives {
     pub retry_at: Option<Instant>,
     /// The newest receive's view of the queue. `None` while no task is serving.
     pub plan: Option<Arc<Plan>>,
+    /// When the long poll that is out for the parked receives should return.
+    pub long_poll_ends: Option<Instant>,
     pub claim_state: ClaimState,
     pub tickets: u64,
 }
@@ -61,11 +71,73 @@ impl WaitingReceives {
         self.retry_at = Some(self.retry_at.map_or(time, |planned| planned.min(time)));
     }
 
+    /// Whether a receive with this much time left is better served by a long poll than by a claim
+    /// of its own.
+    pub fn suits_long_poll(&self, plan: &Plan, left: Duration) -> bool {
+        plan.long_poll.is_some() && self.claim_state.empty_claims > 0 && left > USUAL_BACKEND_WAIT
+    }
+
+    /// A copy of the parked receive that waits longest, if it is time for a long poll. The receive
+    /// itself stays parked, so that it can leave when its queue changes or the gateway stops.
+    pub fn start_long_poll(&mut self, now: Instant) -> Option<Waiter> {
+        let is_due = self.long_poll_ends.is_none() && self.retry_at.is_some_and(|it| it <= now);
+        let plan = self.plan.clone().filter(|plan| is_due && !plan.is_outdated())?;
+        let longest_wait = plan.long_poll?.wait;
+        // A receive with an attempt id needs a claim that names it.
+        if self.parked.values().any(|waiter| waiter.receive.attempt_id.is_some()) {
+            return None;
+        }
+        let last =
+            self.parked.values().filter(|it| it.is_waiting()).max_by_key(|it| it.deadline)?;
+        let left = last.deadline.saturating_duration_since(now);
+        if !self.suits_long_poll(&plan, left) {
+            return None;
+        }
+        // A backend waits whole seconds.
+        let deadline =
+            now + Duration::from_secs(left.as_secs_f64().ceil() as u64).min(longest_wait);
+        let (receive, stop, reply) =
+            (last.receive.clone(), last.stop.clone(), oneshot::channel().0);
+        let copy = Waiter { ticket: last.ticket, receive, deadline, stop, plan, reply };
+        self.long_poll_ends = Some(deadline);
+        Some(copy)
+    }
+
+    /// Gives a long poll's messages to the oldest parked receive that they suit, and answers those
+    /// whose time is up. Returns the messages if nobody took them.
+    pub fn hand_out(
+        &mut self,
+        asked: &Receive,
+        mut found: Vec<Delivery>,
+        now: Instant,
+    ) -> Vec<Delivery> {
+        let suits = |Waiter { receive, .. }: &Waiter| {
+            receive.visibility_seconds == asked.visibility_seconds
+                && receive.attempt_id.is_none()
+                && (1..=receive.max_messages).contains(&found.len())
+        };
+        let taker =
+            self.parked.values().find(|it| it.is_waiting() && suits(it)).map(|it| it.ticket);
+        if let Some(taker) = taker.and_then(|ticket| self.parked.remove(&ticket)) {
+            let refused = taker.reply.send(Ok(Received::Messages(std::mem::take(&mut found))));
+            if let Err(Ok(Received::Messages(messages))) = refused {
+                found = messages;
+            }
+        }
+        for (_, waiter) in self.parked.extract_if(.., |_, waiter| waiter.deadline <= now) {
+            let _ = waiter.reply.send(Ok(Received::Messages(Vec::new())));
+        }
+        found
+    }
+
     /// The receives for the next claim: the oldest parked ones if their retry is due, then the new
     /// ones.
     pub fn next_waiters(&mut self, now: Instant) -> Vec<Waiter> {
         let mut waiters = Vec::new();
-        if self.retry_at.take_if(|time| *time <= now).is_some() {
+        if self.long_poll_ends.is_some() {
+            // The long poll returns as soon as there is a message, and the parked are tried then.
+            self.retry_at = None;
+        } else if self.retry_at.take_if(|time| *time <= now).is_some() {
             waiters.extend(oldest(&mut self.parked));
         }
         waiters.extend(oldest(&mut self.untried));

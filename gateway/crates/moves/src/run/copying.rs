@@ -27,7 +27,11 @@ impl Run<'_> {
         if own_claims::are_counted_at(source) && !self.may_claim {
             self.before_first_claim(source, target).await?;
         }
-        let copier = Copier::new(self.moves, source, target, late_after, self.open_claims);
+        let copier = match self.task.lock().closes_inlet {
+            true => Copier::for_inlet(self.moves, source, target, self.open_claims),
+            false => Copier::new(self.moves, source, target, late_after, self.open_claims),
+        };
+        let copier = copier.idle(self.polls_long);
         let began = Instant::now();
         // An idle source is asked once, since each call may be billed.
         let workers = if self.idle { 1 } else { copier.shape().0 };
@@ -39,7 +43,7 @@ impl Run<'_> {
                 sum.claimed += step.claimed;
                 sum.copied += step.copied;
                 sum.late += step.late;
-                if step.copied == 0 || began.elapsed() > ROUND {
+                if step.copied == 0 || this.polls_long || began.elapsed() > ROUND {
                     return anyhow::Ok(sum);
                 }
             }
@@ -64,7 +68,7 @@ impl Run<'_> {
                 // messages.
                 _ => COUNT_PERIOD,
             };
-            self.pause(pause.saturating_sub(began.elapsed())).await;
+            self.moves.pause(pause.saturating_sub(began.elapsed())).await;
         }
         Ok(())
     }

@@ -21,6 +21,9 @@ impl Run<'_> {
         target: &LiveQueue,
         state: &MoveState,
     ) -> Result<Option<String>> {
+        if state.stage == Stage::Sweeping && self.finish.is_some_and(|it| it.keeps_inlet) {
+            return self.end(source, target, true).await.map(|()| None);
+        }
         let (stage, hold, waiting) = self.review(source, target, state).await?;
         if (stage, &hold) != (state.stage, &state.hold) {
             // The figures are saved first, so that whoever sees the next stage also sees the
@@ -40,7 +43,7 @@ impl Run<'_> {
         };
         if is_draining(&target) {
             (self.caught_up, self.idle) = (true, true);
-            self.pause(ROUND).await;
+            self.moves.pause(ROUND).await;
         } else {
             self.copy(source, &target, state).await?;
         }
@@ -64,7 +67,8 @@ impl Run<'_> {
         };
         let unanswered = !groups.is_empty();
         share_removed_counts(self.moves, &self.task()).await?;
-        let is_ending = source.card.capabilities.retires_if_empty || self.task().finishing;
+        let is_ending = source.card.capabilities.retires_if_empty
+            || self.finish.is_some_and(|it| !it.keeps_inlet);
         let decides = self.caught_up && (is_ending || state.stage == Stage::Copying);
         let stored = self.count(source, decides).await?;
         if stored.is_none() && decides {

@@ -6,24 +6,28 @@ mod preparing;
 mod retiring;
 
 use crate::copier::at;
+use crate::finish;
 use crate::quiet::{self, Quiet};
 use crate::state::Moves;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use qferry_contract::Micros;
 use qferry_contract::timing::{LEASE, STALE_WRITES};
-use qferry_control::records::{Move, MoveState, Progress, Stage, State};
+use qferry_control::records::{Finish, Move, MoveState, Progress, Stage, State};
 use qferry_engine::moving::source_of;
 use qferry_engine::queue::LiveQueue;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 /// How long a run copies before it reviews the source again.
 const ROUND: Duration = Duration::from_secs(1);
 
 /// How often a source is counted while no decision depends on it. Some counts are billed scans.
 const COUNT_PERIOD: Duration = Duration::from_secs(5);
+
+/// The same, while a sweep is waiting in long polls. Together they make 4,608 calls a day.
+const IDLE_COUNT_PERIOD: Duration = Duration::from_secs(300);
 
 pub struct Run<'a> {
     moves: &'a Moves,
@@ -42,6 +46,10 @@ pub struct Run<'a> {
     caught_up: bool,
     /// The last round found no message at all.
     idle: bool,
+    /// The operator's request to finish, if it counted at the start of this round.
+    finish: Option<Finish>,
+    /// The source is being swept with long polls, since it is idle and nobody waits for the end.
+    polls_long: bool,
     quiet: Quiet,
     /// The move's `touched_at`, and the number of groups with an unanswered send, at the last
     /// review.
@@ -61,6 +69,8 @@ impl<'a> Run<'a> {
             may_claim: false,
             caught_up: false,
             idle: false,
+            finish: None,
+            polls_long: false,
             quiet: Quiet::default(),
             seen: (0, 0),
         }
@@ -89,9 +99,13 @@ impl<'a> Run<'a> {
             if !left.is_zero() {
                 let why = || format!("the reversed move has {} s to stop", left.as_secs());
                 self.update_progress(|progress| progress.waiting = (left > LEASE).then(why));
-                self.pause(left.min(ROUND)).await;
+                self.moves.pause(left.min(ROUND)).await;
                 continue;
             }
+            self.finish = finish::wanted(&catalog.store, &self.task()).await?;
+
+            let is_resting = state.stage == Stage::Sweeping && self.finish.is_none();
+            self.polls_long = is_resting && self.idle && other.long_poll().is_some();
             let waiting = match state.stage {
                 Stage::Preparing => self.prepare(&queue, other, state).await?,
                 Stage::Copying | Stage::Sweeping => self.empty(other, &queue, state).await?,
@@ -110,12 +124,9 @@ impl<'a> Run<'a> {
         change(&mut self.task.lock().progress);
     }
 
-    async fn pause(&self, pause: Duration) {
-        self.moves.stopping.run_until_cancelled(sleep(pause)).await;
-    }
-
     async fn count(&mut self, source: &LiveQueue, urgent: bool) -> Result<Option<u64>> {
-        if urgent || self.counted_at.is_none_or(|then| then.elapsed() > COUNT_PERIOD) {
+        let period = if self.polls_long { IDLE_COUNT_PERIOD } else { COUNT_PERIOD };
+        if urgent || self.counted_at.is_none_or(|then| then.elapsed() > period) {
             let asked_at = Instant::now();
             let counts = source.client.counts(&source.native).await.with_context(|| at(source))?;
             let stored = quiet::stored(&source.card, counts);

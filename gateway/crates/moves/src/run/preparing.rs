@@ -40,7 +40,7 @@ impl Run<'_> {
                 left = left.max(Duration::from_micros(recording));
             }
             if !left.is_zero() {
-                self.pause(left.min(ROUND)).await;
+                self.moves.pause(left.min(ROUND)).await;
                 let left = left.as_secs();
                 return Ok(Some(format!("recording deduplication ids for another {left} s")));
             }

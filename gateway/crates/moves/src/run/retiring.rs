@@ -2,11 +2,12 @@
 
 use super::{Run, waiting_for_quiet};
 use crate::copier::{AtSource, at};
+use crate::finish;
 use crate::progress::{renew, share_removed_counts};
 use anyhow::{Context, Result};
 use qferry_contract::timing::LEASE;
 use qferry_contract::{Error, ErrorKind};
-use qferry_control::records::{Move, MoveState};
+use qferry_control::records::{Move, MoveState, Stage};
 use qferry_engine::backends::handover_of;
 use qferry_engine::queue::LiveQueue;
 use std::time::Duration;
@@ -20,10 +21,18 @@ impl Run<'_> {
     ) -> Result<Option<String>> {
         if self.moves.catalog.store.is_shared() && self.may_retire(source) {
             // Give the other replicas time to report the messages that were deleted through them.
-            self.pause(2 * LEASE).await;
+            self.moves.pause(2 * LEASE).await;
         }
         if !source.card.capabilities.retires_if_empty {
-            match self.look_again(source, target, state).await {
+            let looked = self.look_again(source, target, state).await;
+            renew(self.moves, self.task).await?;
+            let finish = finish::wanted(&self.moves.catalog.store, &self.task()).await?;
+            match looked {
+                // The source is still there, and the operator no longer waits for its removal.
+                Ok(_) if finish.is_none_or(|it| it.keeps_inlet) => {
+                    self.moves.advance_move(target, Stage::Sweeping, None).await?;
+                    return Ok(None);
+                }
                 Ok(Some(Duration::ZERO)) => {}
                 Ok(left) => return Ok(Some(waiting_for_quiet(left))),
                 // An earlier run has removed the source, or part of it.
@@ -43,14 +52,26 @@ impl Run<'_> {
             self.copy(source, target, state).await?;
             return Ok(Some("the source still has messages".into()));
         }
-        self.update_progress(|it| (it.remaining, it.waiting, it.paused) = (Some(0), None, None));
+        self.update_progress(|progress| progress.remaining = Some(0));
+        self.end(source, target, false).await.map(|()| None)
+    }
+
+    /// Saves the last figures, and takes the source out of the move.
+    pub(super) async fn end(
+        &self,
+        source: &LiveQueue,
+        target: &LiveQueue,
+        as_inlet: bool,
+    ) -> Result<()> {
+        self.update_progress(|progress| (progress.waiting, progress.paused) = (None, None));
         share_removed_counts(self.moves, &self.task()).await?;
         renew(self.moves, self.task).await?;
-        self.moves.end_move(target, &source.placement).await?;
-        let Move { queue, from, to, progress, .. } = self.task();
-        let (from, to, copied) = (from.backend, to.backend, progress.copied);
-        tracing::info!(%queue, from, to, copied, "a queue has moved");
-        Ok(None)
+        if self.moves.end_move(target, &source.placement, as_inlet).await? {
+            let Move { queue, from, to, progress, .. } = self.task();
+            let (from, to, copied) = (from.backend, to.backend, progress.copied);
+            tracing::info!(%queue, from, to, copied, as_inlet, "a queue has moved");
+        }
+        Ok(())
     }
 
     fn left_to_retire(&self, source: &LiveQueue) -> Option<Duration> {

@@ -12,7 +12,7 @@ use qferry_engine::queue::LiveQueue;
 use qferry_engine::routes::Choice;
 use qferry_engine::usage::Usage;
 use qferry_profiles::Tolerance;
-use qferry_profiles::explain::{Need, Verdict, Workload, explain};
+use qferry_profiles::explain::{Need, Verdict, Workload, fit_on};
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -70,7 +70,7 @@ async fn add(key_values: &impl KeyValueStore, key: String, more: Option<&Usage>)
     Err(Error::new(ErrorKind::Conflict, "too many replicas are adding to a queue's use at once"))
 }
 
-async fn wait_for_other_replicas(catalog: &Catalog) {
+pub(crate) async fn wait_for_other_replicas(catalog: &Catalog) {
     if catalog.store.is_shared() {
         tokio::time::sleep(PERIOD + PERIOD / 5).await;
     }
@@ -94,20 +94,27 @@ pub(crate) async fn misfits(
     queue: &LiveQueue,
     target: &Choice,
 ) -> Result<Vec<String>> {
-    let seen = Observation::of(queue, &share(catalog, queue).await?, queue.now() / seconds(1));
-    let mut workload = Workload {
-        tolerate: target.tolerate.clone(),
+    let workload = Workload {
         // Rates are left out: they are advice on capacity, and no reason to refuse a move.
         peak_messages_per_second: None,
         busiest_group_messages_per_second: None,
         messages_per_month: None,
-        ..seen.workload
+        ..as_tolerated(seen_so_far(catalog, queue).await?.workload, target)
     };
+    let fit = fit_on(&workload, &target.card, &catalog.router().library);
+    Ok(if fit.verdict == Verdict::No { fit.reasons } else { Vec::new() })
+}
+
+/// What has been seen of the queue so far, with no wait for the other replicas.
+pub(crate) async fn seen_so_far(catalog: &Catalog, queue: &LiveQueue) -> Result<Observation> {
+    Ok(Observation::of(queue, &share(catalog, queue).await?, queue.now() / seconds(1)))
+}
+
+/// The workload, less what the route to `target` tolerates the lack of.
+pub(crate) fn as_tolerated(workload: Workload, target: &Choice) -> Workload {
+    let mut workload = Workload { tolerate: target.tolerate.clone(), ..workload };
     if target.tolerate.contains(&Tolerance::AttemptIdsWithoutReplay) {
         workload.needs.iter_mut().for_each(|needs| needs.retain(|it| *it != Need::AttemptReplay));
     }
-    let explanation = explain(&workload, &catalog.router().library, &[]);
-    let mut mappings = explanation.into_iter().flat_map(|explanation| explanation.mappings);
-    let fit = mappings.find(|mapping| mapping.profile == target.card.name).map(|it| it.fit);
-    Ok(fit.filter(|fit| fit.verdict == Verdict::No).map(|fit| fit.reasons).unwrap_or_default())
+    workload
 }

@@ -15,6 +15,9 @@ pub struct Observation {
     pub period: Option<(i64, i64)>,
     pub sent: u64,
     pub received: u64,
+    /// Whether any receive was seen, even one that found nothing.
+    #[serde(skip)]
+    pub is_polled: bool,
     pub busiest_group_share: Option<f64>,
     pub longest_settle_seconds: Option<f64>,
 }
@@ -31,6 +34,7 @@ impl Observation {
         if attributes.redrive.is_some() {
             usage.needed(Need::DeadLetter);
         }
+        let is_polled = usage.visibility.is_some();
         usage.hid_for(attributes.visibility_seconds);
         let (sent, peak, share) =
             (usage.sent, usage.peak() as f64, share.filter(|_| attributes.fifo));
@@ -75,6 +79,7 @@ impl Observation {
             period,
             sent: sent.count,
             received: usage.received,
+            is_polled,
             busiest_group_share: share,
             longest_settle_seconds: settles.map(|settles| in_seconds(settles.largest as f64)),
         }

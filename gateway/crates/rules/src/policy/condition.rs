@@ -37,6 +37,12 @@ enum Test {
 }
 
 impl Condition {
+    /// The values, if the condition asks that `key` be one of them.
+    pub fn values_of(&self, key: &str) -> Option<&[String]> {
+        let asks = self.key.eq_ignore_ascii_case(key) && !self.negated && self.test != Test::Null;
+        asks.then_some(&self.values)
+    }
+
     pub fn read(operator: &str, key: String, values: Vec<Value>) -> Result<Self, String> {
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let values: Vec<String> = values.into_iter().map(text).collect();

@@ -7,11 +7,13 @@ mod edit;
 mod flaws;
 mod principal;
 mod resource;
+mod senders;
 mod statement;
 
 pub use context::Request;
 pub use edit::Edit;
 pub use resource::Target;
+pub use senders::Sender;
 pub use statement::Effect;
 
 use crate::error::{ApiError, Code, Result};
@@ -116,6 +118,11 @@ impl Policy {
     pub fn unknown_keys<'a>(&'a self, service: &'a str) -> impl Iterator<Item = &'a str> {
         let conditions = self.statements.iter().flat_map(|one| &one.conditions);
         conditions.filter_map(move |condition| condition.unknown_key(service))
+    }
+
+    /// Who the policy of a queue at AWS lets send to it. Denials are not taken off.
+    pub fn senders(text: &str) -> Result<Vec<Sender>> {
+        Ok(Self::read(text, MAX_TOPIC_BYTES)?.statements.iter().flat_map(senders::of).collect())
     }
 
     pub fn effect_on(&self, request: &Request) -> Option<Effect> {

@@ -165,7 +165,7 @@ impl<T> Element<T> {
         }
     }
 
-    fn covers(&self, matches: impl Fn(&T) -> bool) -> bool {
+    pub fn covers(&self, matches: impl Fn(&T) -> bool) -> bool {
         self.listed.iter().any(matches) != self.negated
     }
 }

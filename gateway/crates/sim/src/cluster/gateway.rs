@@ -9,7 +9,7 @@ use qferry_access::Access;
 use qferry_delivery::Destinations;
 use qferry_engine::routes::{BackendSettings, Route, Router};
 use qferry_moves::report;
-use qferry_moves::request::{self, Rejection};
+use qferry_moves::{Rejection, finish, request};
 use qferry_profiles::{BackendKind, Library};
 use qferry_replica::{Replica, Settings, StoreSettings, Stores};
 use qferry_rules::accounts::Accounts;
@@ -208,18 +208,23 @@ impl Gateway {
 
     async fn serve_move(&self, action: Action, request: Value) -> Result<impl Serialize, Failure> {
         let (Replica { catalog, moves, .. }, text) = (&self.0, |key: &str| request[key].as_str());
-        let name = &catalog.accounts.queue(text("queue").unwrap_or_default())?;
+        let name = &[catalog.accounts.queue(text("queue").unwrap_or_default())?];
         if let Some(to) = text("to") {
             let request = request::Request { to: to.into(), profile: None, dry_run: false };
-            request::begin(moves, name, &request).await.map_err(|rejection| match rejection {
-                Rejection::Refused(why) => Failure::Rejected(why),
-                Rejection::Outage(why) => Failure::Uncertain(why),
-            })?;
+            request::begin(moves, name, &request).await.map_err(rejected)?;
         }
         let family = report::family_moves(&catalog.store, name).await?;
         if let Action::FinishMove = action {
-            request::finish(moves, &family).await?;
+            let request = finish::Request { seconds: 86_400, ..Default::default() };
+            finish::ask(moves, &family, None, &request).await.map_err(rejected)?;
         }
         Ok(report::reports(&catalog.store, family).await?)
+    }
+}
+
+fn rejected(rejection: Rejection) -> Failure {
+    match rejection {
+        Rejection::Refused(why) => Failure::Rejected(why),
+        Rejection::Outage(why) => Failure::Uncertain(why),
     }
 }
