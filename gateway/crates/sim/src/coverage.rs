@@ -51,6 +51,8 @@ events! {
     MoveReversed,
     MoveEndedByItself,
     MoveEndedByFinish,
+PlanOfOneWave,
+PlanOfSeveralWaves,
     MessageCopied,
     PurgeDuringMove,
     RecreationDuringMove,

@@ -83,7 +83,12 @@ pub enum Role {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
-    Move { queue: Role, interruption: Option<Interruption> },
+    Move {
+        queue: Role,
+        interruption: Option<Interruption>,
+    },
+    /// Moves every queue to one backend, in waves.
+    Plan,
     Clear(Removal),
 }
 
@@ -290,5 +295,8 @@ fn draw_step(queues: &[QueuePlan]) -> Step {
         25..35 => Some(Interruption::Clear(removal)),
         _ => None,
     };
+    if interruption.is_none() && percent(25) {
+        return Step::Plan;
+    }
     Step::Move { queue: among(queues).map_or(Role::Main, |queue| queue.role), interruption }
 }

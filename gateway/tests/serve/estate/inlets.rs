@@ -97,6 +97,7 @@ async fn an_inlet_is_drained_by_one_replica_until_it_is_closed() {
     eventually(async || all[1].visible("uploads").await == 1).await;
     let message = all[1].take("uploads", "photo").await;
     assert_eq!(message["Attributes"]["ApproximateReceiveCount"], "1");
+    all[1].delete("uploads", &message).await;
     eventually(async || inlets(&all[1]).await[0]["copied"] == 1).await;
 
     succeed(&all[1], &["migrate", "uploads", "--close-inlet"]).await;

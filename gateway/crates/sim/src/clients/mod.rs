@@ -4,5 +4,6 @@ mod batch;
 pub mod consumer;
 mod moves;
 pub mod operator;
+mod plans;
 pub mod producer;
 mod queues;

@@ -15,14 +15,14 @@ use tokio::time::{Instant, sleep};
 use tracing::info;
 
 /// Far more than the five minutes of recording sends, and five more for one that was not answered.
-const MOVE_LIMIT: Duration = Duration::from_secs(1800);
+pub const MOVE_LIMIT: Duration = Duration::from_secs(1800);
 
 /// When a FIFO queue whose sends are recorded first is likely to be cut. Faults stop after that,
 /// since a cut needs 11 s without one.
 const CUT_AFTER_RECORDING: Range<Duration> = Duration::from_secs(310)..Duration::from_secs(400);
 
 /// How long sends and faults go on after a move has changed its phase.
-const BUSY_AFTER_A_CHANGE: Duration = Duration::from_secs(12);
+pub const BUSY_AFTER_A_CHANGE: Duration = Duration::from_secs(12);
 
 pub async fn move_queue(
     world: &World,
@@ -50,7 +50,7 @@ pub async fn move_queue(
     Ok(())
 }
 
-async fn backend_of<'a>(world: &'a World, queue: &QueuePlan) -> Result<&'a BackendPlan> {
+pub async fn backend_of<'a>(world: &'a World, queue: &QueuePlan) -> Result<&'a BackendPlan> {
     let request = json!({ "QueueUrl": url_of(&queue.name), "AttributeNames": ["QferryProfile"] });
     let answer = ask(world, Action::GetQueueAttributes, request).await??;
     let profile = answer["Attributes"]["QferryProfile"].as_str();
@@ -110,7 +110,7 @@ async fn unfinished(world: &World, action: Action, queue: &QueuePlan) -> Result<
     Ok(reports.find(|it| it["queue"] == *queue.name && it["phase"] != "done").cloned())
 }
 
-async fn wait_for_the_end(world: &World, queue: &QueuePlan) -> Result<()> {
+pub async fn wait_for_the_end(world: &World, queue: &QueuePlan) -> Result<()> {
     let (began, mut phase, mut has_swept) = (Instant::now(), Value::Null, false);
     let mut action = Action::FinishMove;
     while let Some(report) = unfinished(world, action, queue).await? {

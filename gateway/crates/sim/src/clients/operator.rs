@@ -1,6 +1,7 @@
 //! Takes the scenario's steps, one after the other.
 
 use super::moves::move_queue;
+use super::plans::run_plan;
 use super::queues::remove_all;
 pub use super::queues::set_up;
 use crate::draw::{millis, percent, up_to};
@@ -28,6 +29,7 @@ pub async fn take_steps(world: &World) -> Result<()> {
         world.has_taken_a_step.set(true);
         match *step {
             Step::Clear(how) => remove_all(world, how).await?,
+            Step::Plan => run_plan(world).await?,
             Step::Move { queue, interruption } => {
                 let queue = world.scenario.queue(queue).context("there is no such queue")?;
                 move_queue(world, queue, interruption).await?;

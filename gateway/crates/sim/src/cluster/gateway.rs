@@ -8,6 +8,8 @@ use anyhow::{Context, anyhow};
 use qferry_access::Access;
 use qferry_delivery::Destinations;
 use qferry_engine::routes::{BackendSettings, Route, Router};
+use qferry_moves::plan::check::Resolved;
+use qferry_moves::plan::waves;
 use qferry_moves::report;
 use qferry_moves::{Rejection, finish, request};
 use qferry_profiles::{BackendKind, Library};
@@ -51,6 +53,8 @@ pub enum Action {
     BeginMove,
     ShowMove,
     FinishMove,
+    StartPlan,
+    ShowPlan,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -200,9 +204,26 @@ impl Gateway {
             Action::PublishBatch => {
                 call!(qferry_sns.sns, "Publish", qferry_sns::publish::publish_batch)
             }
+            Action::StartPlan => Box::pin(self.start_plan(request)).await.map(|()| Value::Null),
+            Action::ShowPlan => {
+                Ok(json!(waves::latest(&self.0.catalog.store).await.map_err(rejected)?))
+            }
             Action::BeginMove | Action::ShowMove | Action::FinishMove => {
                 Box::pin(self.serve_move(action, request)).await.map(|reports| json!(reports))
             }
+        }
+    }
+
+    async fn start_plan(&self, file: Value) -> Result<(), Failure> {
+        let (moves, refused) = (&self.0.moves, |why| Failure::Rejected(format!("{why:?}")));
+        let file =
+            serde_json::from_value(file).map_err(|error| Failure::Rejected(error.to_string()))?;
+        let plan = Resolved::new(moves, &file).map_err(refused)?;
+        match plan.mismatches(moves, &|_, _| ()).await.map_err(rejected)? {
+            mismatches if mismatches.is_empty() => {
+                waves::start(moves, &plan).await.map_err(rejected)
+            }
+            mismatches => Err(refused(mismatches)),
         }
     }
 
