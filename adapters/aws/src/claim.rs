@@ -31,7 +31,8 @@ impl Aws {
         let mut deliveries = vec![Vec::new(); claim.receives.len()];
         let Some(first) = asks.pop_front() else { return Ok(Claimed::default()) };
         // Only the first waits. Otherwise what one has found would lie hidden until all return.
-        let wait = claim.max_wait.as_secs().min(20) as i32;
+        // The wait is rounded up, since SQS asks only some of its servers for a wait of zero.
+        let wait = claim.max_wait.as_secs_f64().ceil().min(20.0) as i32;
         let mut answers = vec![(first.position, self.receive(&url, &first, wait).await?)];
         let mut bytes = 0;
         while !answers.is_empty() {

@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bookmark_is_forgotten_even_while_a_claim_has_it() {
+    fn a_cursor_is_forgotten_even_while_a_claim_has_it() {
         let claim_cursors = ClaimCursors::default();
         let claim = |resource, now| {
             let start = claim_cursors.take(resource);

@@ -86,7 +86,7 @@ fn as_lines(survey: &Survey) -> Vec<String> {
     let costs =
         [("now", before), (&*format!("on {to}"), after), ("until the finish", while_sweeping)];
     lines.extend(section(
-        "Monthly cost of these queues, at list prices",
+        "Monthly cost at list prices, with the free allowances that the table leaves out",
         columns(costs.map(|(when, usd)| [when.into(), format!("${usd:.2}")])),
     ));
     lines.extend(section("The costs leave out", cost_leaves_out));

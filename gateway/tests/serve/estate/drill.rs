@@ -2,6 +2,7 @@
 //! while replicas are killed. `QF_ESTATE_QUEUES` sets its size.
 
 use super::load::{Clients, Load, Queue};
+use super::origin::fed_by_bucket;
 use super::scale::{binary, size, start_built};
 use crate::accounts::{arn_of, origin_settings};
 use crate::harness::Gateway;
@@ -62,6 +63,11 @@ fn queues(count: usize) -> Vec<Queue> {
 /// A topic, by its namespace and ARN, and its subscriber. Every other one is in another account.
 type Topic = (usize, String, Queue);
 
+/// One FIFO queue has a sender that makes it an inlet, as the topics' subscribers become.
+fn is_fed_by_bucket(queue: &Queue) -> bool {
+    queue.namespace == 0 && queue.name == "orders0.fifo"
+}
+
 async fn create_at_origin(origin: &[Clients], queues: &[Queue]) -> Vec<Topic> {
     for queue in queues {
         let mut attributes = vec![("VisibilityTimeout", "20".to_owned())];
@@ -69,6 +75,9 @@ async fn create_at_origin(origin: &[Clients], queues: &[Queue]) -> Vec<Topic> {
             attributes.extend(
                 ["FifoQueue", "ContentBasedDeduplication"].map(|name| (name, "true".into())),
             );
+            if is_fed_by_bucket(queue) {
+                attributes.push(("Policy", fed_by_bucket()["Policy"].as_str().unwrap().into()));
+            }
         } else if queue.has_dead_letter_queue {
             let policy = json!({ "deadLetterTargetArn": queue.arn.replace("jobs", "dead"), "maxReceiveCount": 3 });
             attributes.push(("RedrivePolicy", policy.to_string()));
@@ -140,7 +149,7 @@ async fn operate(replicas: &mut [Gateway], count: usize) -> usize {
     assert!(is_fine && text.contains(&format!("{count} queues")), "{text}");
 
     let (is_fine, text) = command(&replicas[1], &["migrate", "--plan", &path, "--finish"]).await;
-    assert!(!is_fine && text.matches("cannot finish").count() == count / 10, "{text}");
+    assert!(!is_fine && text.matches("cannot finish").count() == count / 10 + 1, "{text}");
     let finish = ["migrate", "--plan", &path, "--finish", "--keep-inlet", "--format", "json"];
     let (is_fine, text) = command(&replicas[2], &finish).await;
     assert!(is_fine, "{text}");
@@ -150,7 +159,10 @@ async fn operate(replicas: &mut [Gateway], count: usize) -> usize {
         .unwrap()
         .iter()
         .filter(|it| it["phase"] == "done" && it["to"] == "main");
-    assert_eq!((done.count(), account["inlets"].as_array().unwrap().len()), (count, count / 10));
+    assert_eq!(
+        (done.count(), account["inlets"].as_array().unwrap().len()),
+        (count, count / 10 + 1)
+    );
     kills
 }
 
@@ -213,6 +225,10 @@ async fn an_estate_moves_under_load_while_replicas_are_killed() {
         let (kills, _) = tokio::join!(moving, join_all((0..WORKERS).map(produce)));
         for (namespace, topic, inbox) in &topics {
             load.publish(&at_origin[*namespace], topic, inbox, 0).await;
+        }
+        let fed = queues.iter().find(|queue| is_fed_by_bucket(queue)).unwrap();
+        for turn in 0..60 {
+            load.send(&at_origin[0], fed, turn).await;
         }
         let give_up = Instant::now() + Duration::from_secs(180);
         while !load.missing().is_empty() && Instant::now() < give_up {

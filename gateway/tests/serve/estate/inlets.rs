@@ -17,7 +17,9 @@ async fn a_consumers_long_poll_is_one_call_and_still_returns_at_a_send() {
     origin.gateway.create("q", json!({})).await;
     let gateway = origin.fronted("").await;
     assert_eq!(gateway.receive("q", 1).await, [""; 0]);
-    origin.take_calls();
+    let mut calls = origin.take_calls();
+    calls.retain(|(action, _)| action == "ReceiveMessage");
+    assert_eq!(calls, [("ReceiveMessage".into(), 1)]);
     assert_eq!(gateway.receive("q", 20).await, [""; 0]);
     assert_eq!(origin.take_calls(), polls(1));
 

@@ -93,7 +93,7 @@ impl WaitingReceives {
         if !self.suits_long_poll(&plan, left) {
             return None;
         }
-        // A backend waits whole seconds.
+        // A backend waits whole seconds, so this is when the poll will really end.
         let deadline =
             now + Duration::from_secs(left.as_secs_f64().ceil() as u64).min(longest_wait);
         let (receive, stop, reply) =
