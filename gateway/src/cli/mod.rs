@@ -14,6 +14,7 @@ mod output;
 mod plan;
 mod plan_file;
 mod profiles;
+mod promote;
 mod reload_preview;
 mod serve;
 mod stored;
@@ -49,6 +50,8 @@ enum Command {
     Backup(backup::Arguments),
     /// Put a backup into data folders that have no store. It is passive until it is activated.
     Restore(backup::Arguments),
+    /// Take a stopped gateway's embedded control store into the database that [control] names.
+    Promote(promote::Arguments),
     /// Let a passive gateway go on with its moves, clean-up and deliveries.
     Activate(activate::Arguments),
     /// Print a script that completes these commands in a shell.
@@ -57,7 +60,7 @@ enum Command {
     Observe(observe::Arguments),
     /// Say what moving some queues would mean and cost, and write a plan of waves.
     Plan(plan::Arguments),
-    /// Move live queues to another backend, or show how their moves stand.
+    /// Move live queues or topics to another backend, or show how their moves stand.
     Migrate(migrate::Arguments),
 }
 
@@ -99,6 +102,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Backup(arguments) => backup::back_up(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Restore(arguments) => backup::restore(&arguments).map(|()| ExitCode::SUCCESS),
+        Command::Promote(arguments) => promote::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Activate(arguments) => activate::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Completions(arguments) => completions::run(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Observe(arguments) => observe::run(arguments).map(|()| ExitCode::SUCCESS),

@@ -1,7 +1,9 @@
-//! What `validate --online` finds in the control store: keys that would not open, and flawed policies.
+//! What `validate --online` finds in the control store: keys that would not open, flawed policies,
+//! and settings that do not suit what is stored.
 
-use crate::config::Inspection;
+use crate::config::{Config, Inspection};
 use crate::control;
+use qferry_control::Preview;
 use qferry_engine::keys::Vault;
 use qferry_profiles::input::{Fault, Key};
 use qferry_rules::accounts::Accounts;
@@ -10,7 +12,14 @@ use qferry_rules::policy::{Policy, Target};
 
 pub async fn faults(inspection: &Inspection, store: Key) -> anyhow::Result<Vec<Fault>> {
     let (config, mut faults) = (&inspection.config, Vec::new());
-    let Some(stored) = control::preview(config).await? else { return Ok(faults) };
+    let stored = control::preview(config).await?;
+    faults.extend(unshared_topic_backend(config, stored.as_ref()).await?);
+    let Some(stored) = stored else { return Ok(faults) };
+    if config.control.is_none()
+        && let Err(error) = control::check_is_current(config).await
+    {
+        faults.push(Fault::error(store.clone(), format!("{error:#}")));
+    }
     let encryption = Key::of("encryption");
     let opened =
         Vault::check(config.encryption.as_ref(), &stored.entries_with_prefix(Vault::PREFIX).await?);
@@ -43,6 +52,27 @@ pub async fn faults(inspection: &Inspection, store: Key) -> anyhow::Result<Vec<F
         }
     }
     Ok(faults)
+}
+
+/// It is only a warning while there are no topics, since the gateway may not be meant to serve SNS.
+async fn unshared_topic_backend(
+    config: &Config,
+    stored: Option<&Preview>,
+) -> anyhow::Result<Option<Fault>> {
+    let (name, backends) = (&config.sns.backend, config.all_backends());
+    let is_embedded = backends.get(name).is_some_and(|it| it.settings().data_folder().is_some());
+    if config.control.is_none() || !is_embedded {
+        return Ok(None);
+    }
+    let has_topics = match stored {
+        Some(stored) => stored.topic_count().await? > 0,
+        None => false,
+    };
+    let message = format!(
+        "with [control] set, no topic can be created on {name}, which is SQLite. Name a postgres backend"
+    );
+    let key = Key::of("sns").join("backend");
+    Ok(Some(if has_topics { Fault::error(key, message) } else { Fault::warning(key, message) }))
 }
 
 /// An ARN in `policy` whose account is served, but not in the ARN's region.

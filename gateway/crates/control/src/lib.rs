@@ -14,4 +14,4 @@ pub use passive::Passive;
 pub use preview::Preview;
 pub use replicas::Replicas;
 pub use sqlite::Sqlite;
-pub use store::Store;
+pub use store::{PROMOTED, Store};

@@ -1,7 +1,7 @@
 //! Which replicas share the control store, so that a change does not wait for other replicas when
 //! there are none. Each replica keeps renewing an entry of its own.
 
-use crate::store::Store;
+use crate::store::{REPLICAS, Store};
 use parking_lot::Mutex;
 use qferry_contract::timing::LEASE;
 use qferry_contract::{KeyValueStore, Result, random};
@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-const PREFIX: &str = "replica/";
 const ENTRY_LASTS: Duration = Duration::from_secs(15);
 
 pub struct Replicas {
@@ -23,7 +22,7 @@ pub struct Replicas {
 
 impl Replicas {
     pub fn new(store: &Arc<Store>) -> Self {
-        let (key, now) = (format!("{PREFIX}{}", random::id()), Instant::now());
+        let (key, now) = (format!("{REPLICAS}{}", random::id()), Instant::now());
         Self {
             shared: store.is_shared().then(|| Arc::clone(store)),
             key,
@@ -55,7 +54,7 @@ impl Replicas {
     pub async fn wait_for_other_caches(&self) {
         let Some(store) = &self.shared else { return };
         let lease = sleep(LEASE);
-        let all = store.unexpired_keys(PREFIX).await;
+        let all = store.unexpired_keys(REPLICAS).await;
         if !all.is_ok_and(|all| all.iter().all(|name| *name == self.key)) {
             lease.await;
         }

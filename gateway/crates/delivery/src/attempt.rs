@@ -7,7 +7,7 @@ use qferry_contract::{Change, Delivery, Disposal, Settlement, Verdict, Visibilit
 use qferry_engine::audit::Service;
 use qferry_engine::opening::open_all;
 use qferry_engine::queue_client::{LeasedQueue, QueueClient};
-use qferry_engine::topics::LiveSubscription;
+use qferry_engine::topics::{LiveSubscription, LiveTopic};
 use qferry_rules::error::Result;
 use rand::RngExt;
 use std::sync::Arc;
@@ -61,10 +61,23 @@ pub async fn deliver(
     }
     let verdicts = client.settle(outbox, settlements).await?;
     client.change_visibility(outbox, retries).await?;
-    if verdicts.iter().all(|it| *it == Verdict::Done) {
+    if verdicts.iter().all(|it| *it == Verdict::Done) && !may_have_been_copied(to, outbox).await {
         destination.confirm(to, &finished).await;
     }
     Ok(())
+}
+
+/// Whether a move of a FIFO topic may have copied messages of `outbox` before they were settled.
+async fn may_have_been_copied(to: Recipient<'_>, outbox: &LeasedQueue) -> bool {
+    let stays = |topic: Arc<LiveTopic>| {
+        let current = topic.subscription(to.subscription.record.outbox.id);
+        topic.record.moving.is_none()
+            && current.is_some_and(|it| it.outbox.resource == outbox.resource)
+    };
+    let topics = &to.context.topics;
+    outbox.fifo.is_some()
+        && !(topics.renew(false).await.is_ok()
+            && topics.known(&to.topic.record.name).is_some_and(stays))
 }
 
 /// For each message, the seconds until its next attempt, or `None` if it needs no other.

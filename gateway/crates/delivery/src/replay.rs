@@ -71,7 +71,8 @@ pub async fn status(
 
 pub(crate) enum Step {
     Copied,
-    /// All that there is has been copied, and the replay's end is still to come.
+    /// All that there is has been copied, and the replay's end is still to come. Or the topic is
+    /// moving, and its archive is not whole yet.
     CaughtUp,
     Done,
 }
@@ -95,6 +96,11 @@ pub(crate) async fn step(
     if progress.done {
         return Ok(Step::Done);
     }
+    if topic.record.moving.is_some() {
+        return Ok(Step::CaughtUp);
+    }
+    // A move copies the outbox once no call that rests on the earlier record can succeed.
+    let deadline = topic.native.lease.deadline();
     let (backend, end) = (&topic.state.client.backend, replay.until + skew + LAG);
     // A publish that is still in progress may yet add a message among the newest, so those wait for
     // a later step.
@@ -109,7 +115,7 @@ pub(crate) async fn step(
         None => return Ok(Step::CaughtUp),
     }
     let copies = copies(context, topic, subscription, replay, found).await?;
-    backend.call(true, |to| to.ingest(&subscription.outbox, &copies)).await?;
+    backend.call_by(deadline, true, |to| to.ingest(&subscription.outbox, &copies)).await?;
     let new = serde_json::to_string(&progress).map_err(|why| Code::Internal.because(why))?;
     context
         .catalog

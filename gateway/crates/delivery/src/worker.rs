@@ -8,7 +8,7 @@ use crate::notification::Recipient;
 use crate::replay::{self, Step};
 use qferry_contract::timing::{LEASE, Lease, Leased};
 use qferry_contract::{Delivery, Queue, Receive, tasks};
-use qferry_control::records::{SubscriptionRecord, TopicRecord};
+use qferry_control::records::{Placement, SubscriptionRecord, TopicRecord, TopicStage};
 use qferry_engine::queue::LiveQueue;
 use qferry_engine::queue_client::{LeasedQueue, Plan, QueueClient, Received};
 use qferry_engine::topics::{LiveSubscription, LiveTopic};
@@ -47,14 +47,17 @@ pub async fn keep_delivering(
         let _ = context.topics.renew(false).await;
         let mut present = HashSet::new();
         for topic in context.topics.in_memory() {
-            for id in topic.record.subscriptions.iter().map(|it| it.outbox.id) {
-                present.insert(id);
-                if !started.contains(&id) {
+            for Placement { id, resource, .. } in
+                topic.record.subscriptions.iter().map(|it| &it.outbox)
+            {
+                present.insert(resource.clone());
+                if !started.contains(resource) {
                     let worker = Worker {
                         context: Arc::clone(&context),
                         stopping: stopping.clone(),
                         topic: topic.record.name.clone(),
-                        id,
+                        id: *id,
+                        resource: resource.clone(),
                         client: topic.state.client.for_outbox().into(),
                         batch: LEAST_BATCH,
                         replayed: None,
@@ -91,6 +94,8 @@ struct Worker {
     topic: FullName,
     /// The subscription's id.
     id: Uuid,
+    /// The outbox that it claims from. A move gives the subscription another, with its own worker.
+    resource: String,
     client: Arc<QueueClient>,
     /// How many messages the next claim asks for.
     batch: usize,
@@ -108,8 +113,12 @@ impl Worker {
         Some((topic, subscription))
     }
 
+    fn goes_on_with(&self, subscription: &LiveSubscription) -> bool {
+        subscription.outbox.resource == self.resource && !self.stopping.is_cancelled()
+    }
+
     async fn run(mut self, destinations: Arc<Destinations>) {
-        while let Some(current) = self.current().filter(|_| !self.stopping.is_cancelled()) {
+        while let Some(current) = self.current().filter(|it| self.goes_on_with(&it.1)) {
             let Ok(destination) = destinations.find(&current.1.record.protocol) else {
                 let subscription = &current.1.arn;
                 return tracing::error!(
@@ -135,6 +144,11 @@ impl Worker {
             let _ = timeout(LONG_POLL, context.catalog.passive.until_activated()).await;
             return Ok(());
         }
+        // The former backend may have earlier messages of any group.
+        if topic.settings.is_fifo() && topic.record.stage() == Some(TopicStage::Notifications) {
+            let _ = timeout(LEASE, topic.native.lease.outdated()).await;
+            return Ok(());
+        }
         if !self.advance_replay(&topic, &subscription).await? {
             return Ok(());
         }
@@ -142,7 +156,8 @@ impl Worker {
         let wait = if topic.settings.archive_days.is_some() { LEASE } else { LONG_POLL };
         let rate = to.delivery_policy().per_second().filter(|_| kind.follows_delivery_policy());
         let most = kind.batch_size.min(rate.map_or(usize::MAX, |rate| rate as usize));
-        // No lease is needed: an outbox never moves, and its backend refuses calls on a removed one.
+        // No lease is needed: the backend refuses calls on a removed outbox, and a late delivery from
+        // one that has moved is only a repeat.
         let outbox = Leased::new(Queue::clone(&subscription.outbox), &Lease::default());
         // These would keep an old version of the topic in memory throughout a long poll.
         drop((topic, subscription));

@@ -2,6 +2,7 @@
 //!
 //! `request` checks a move and begins it. `runner` finds the moves that no replica holds, and `run`
 //! takes each through its stages. `finish` ends a sweep, and `plan` moves many queues in waves.
+//! `topics` moves topics.
 
 mod copier;
 mod decision;
@@ -20,6 +21,7 @@ mod run;
 pub mod runner;
 mod stages;
 mod state;
+pub mod topics;
 pub mod usage;
 
 pub use rejection::{PASSIVE, Rejection};

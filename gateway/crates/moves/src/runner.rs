@@ -7,6 +7,7 @@ use crate::plan::waves::{self, PlanStatus};
 use crate::progress::{renew, save, share_removed_counts};
 use crate::run::Run;
 use crate::state::{MOST_MOVES, Moves};
+use crate::topics::{self, task::TopicTask};
 use parking_lot::Mutex;
 use qferry_contract::timing::{JOB_LEASE, micros, while_leased};
 use qferry_contract::{Micros, Result, random, seconds, tasks};
@@ -20,6 +21,9 @@ const PERIOD: Duration = Duration::from_secs(1);
 
 /// How long a move pauses after a failure.
 const RETRY_PAUSE: Micros = seconds(2);
+
+/// Each attempt may pause a FIFO topic's publishes, so they get longer to catch up.
+const TOPIC_RETRY_PAUSE: Micros = seconds(15);
 
 /// How long a gateway that is stopping waits for steps to end, so that none is repeated.
 const LAST_STEPS: Duration = Duration::from_secs(5);
@@ -69,6 +73,10 @@ async fn attend_jobs(moves: &Arc<Moves>) -> Result<()> {
             if let Some(job) = Held::take(store, key, entry, now, |_| true).await? {
                 tasks::spawn(moves.running.track_future(drain_inlet(Arc::clone(moves), job)));
             }
+        } else if key.starts_with(topics::task::PREFIX) {
+            if let Some(job) = Held::take(store, key, entry, now, |_| true).await? {
+                tasks::spawn(moves.running.track_future(move_topic(Arc::clone(moves), job)));
+            }
         } else if key == waves::KEY
             && let Some(job) = Held::take(store, key, entry, now, PlanStatus::is_running).await?
         {
@@ -88,6 +96,24 @@ async fn drain_inlet(moves: Arc<Moves>, job: Held<Inlet>) {
     if let Some(why) = why.filter(|_| is_open && !was_paused) {
         tracing::warn!(queue = %job.state.lock().queue, why, "an inlet is paused, and will be taken up again");
     }
+}
+
+async fn move_topic(moves: Arc<Moves>, job: Held<TopicTask>) {
+    let store = &moves.catalog.store;
+    let work = moves.stopping.run_until_cancelled(topics::run::drive(&moves, &job));
+    let pause = match job.run(store, Box::pin(work)).await {
+        None | Some(Some(Ok(()))) => return,
+        Some(None) => 0,
+        Some(Some(Err(error))) => {
+            let (why, mut task) = (format!("{error:#}"), job.state.lock());
+            if task.paused.replace(why.clone()).is_none() {
+                tracing::warn!(topic = %task.topic, why, "a move is paused, and will be taken up again");
+            }
+            TOPIC_RETRY_PAUSE
+        }
+    };
+    // If this fails, the lease runs out.
+    let _ = job.save(store, pause).await;
 }
 
 async fn run_plan(moves: Arc<Moves>, job: Held<PlanStatus>) {

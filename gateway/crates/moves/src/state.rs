@@ -2,6 +2,7 @@
 
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::Keyring;
+use qferry_engine::topics::TopicCatalog;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Notify;
@@ -16,6 +17,7 @@ pub(crate) const AT_ONCE: usize = 16;
 
 pub struct Moves {
     pub(crate) catalog: Arc<Catalog>,
+    pub(crate) topics: Arc<TopicCatalog>,
     pub(crate) keys: Arc<Keyring>,
     /// Cancelled when the gateway begins to shut down.
     pub(crate) stopping: CancellationToken,
@@ -25,8 +27,20 @@ pub struct Moves {
 }
 
 impl Moves {
-    pub fn new(catalog: Arc<Catalog>, keys: Arc<Keyring>, stopping: CancellationToken) -> Self {
-        Self { catalog, keys, stopping, running: TaskTracker::new(), wake_signal: Notify::new() }
+    pub fn new(
+        catalog: Arc<Catalog>,
+        topics: Arc<TopicCatalog>,
+        keys: Arc<Keyring>,
+        stopping: CancellationToken,
+    ) -> Self {
+        Self {
+            catalog,
+            topics,
+            keys,
+            stopping,
+            running: TaskTracker::new(),
+            wake_signal: Notify::new(),
+        }
     }
 
     /// Ends early if the gateway is stopping.

@@ -82,7 +82,8 @@ impl Replica {
             signer: Default::default(),
         });
         let sns = Arc::new(Sns { context, destinations: destinations.into(), own_url });
-        let moves = Arc::new(Moves::new(catalog.clone(), keys.clone(), stopping.clone()));
+        let moves =
+            Arc::new(Moves::new(catalog.clone(), topics.clone(), keys.clone(), stopping.clone()));
 
         let declarations = Arc::new(Declarations::new(sqs.clone(), sns.clone(), declared));
         if !catalog.passive.is_on() {

@@ -55,7 +55,7 @@ impl Publish {
 
 async fn topic_at(call: &Call<'_>, arn: Option<&str>) -> Result<Arc<LiveTopic>> {
     let name = &call.topic_name(arn)?;
-    call.admit_to(name, call.sns.context.topics.cached(name).await?)
+    call.admit_to(name, call.sns.context.topics.for_publishing(name).await?)
 }
 
 pub async fn publish(call: &Call<'_>, request: Publish) -> Result<Value> {
@@ -110,7 +110,7 @@ async fn publish_all(
     for draft in drafts {
         prepared.push(prepare(call.sns, topic, &sealer, draft).await.map(|it| (it, ())));
     }
-    let publish = |all| topic.state.client.publish(&topic.native, deadline, all);
+    let publish = |all| topic.publish(&call.sns.context.catalog.store, deadline, all);
     let outcomes = batch::call_with_valid(prepared, publish).await?;
     audit::note_messages(outcomes.iter().flatten().map(|(accepted, ())| accepted.id));
     topic.count("", "published", outcomes.iter().flatten().count());

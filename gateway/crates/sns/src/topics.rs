@@ -127,6 +127,8 @@ pub async fn create(
         declared: None,
         archived_since: settings.archive_days.map(|_| sns.context.clock.now()),
         subscriptions: Vec::new(),
+        moving: None,
+        remembers_until: None,
     };
     merge(&mut new.attributes, given);
     let change = |existing: Option<&LiveTopic>, record: &mut Option<TopicRecord>| {

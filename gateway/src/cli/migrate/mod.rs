@@ -3,6 +3,7 @@
 mod account;
 mod display;
 mod subject;
+mod topic;
 mod watch;
 
 use super::ConfigFile;
@@ -13,6 +14,7 @@ use qferry_api::admin::plans::PlanAction;
 use qferry_moves::finish::USUAL_TIMEOUT_SECONDS;
 use qferry_moves::report::Reports;
 use qferry_moves::request::Request;
+use qferry_moves::topics::request::TopicRequest;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -20,14 +22,19 @@ use subject::{Standing, Subject};
 use watch::Finishing;
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("subject").args(["queue", "plan"]))]
+#[command(group = ArgGroup::new("subject").args(["queue", "plan", "topic"]))]
+#[command(group = ArgGroup::new("movable").args(["queue", "topic"]))]
 #[command(group = ArgGroup::new("ending").args(["finish", "close_inlet"]))]
 pub struct Arguments {
     /// A queue's name or ARN, or a pattern with * and ?. Without it, all moves and inlets are listed
     #[arg(value_parser = queue_pattern)]
     queue: Option<String>,
+    /// Move topics in place of queues: a topic's name or ARN, or a pattern with * and ?
+    #[arg(long, value_name = "TOPIC", value_parser = topic::pattern)]
+    #[arg(conflicts_with_all = ["ending", "profile", "status"])]
+    topic: Option<String>,
     /// The backend to move it to, with its dead-letter queue
-    #[arg(long, value_name = "BACKEND", requires = "queue")]
+    #[arg(long, value_name = "BACKEND", requires = "movable")]
     to: Option<String>,
     /// The profile to use there, in place of the route's or the backend's first
     #[arg(long, value_name = "NAME", requires = "to")]
@@ -69,6 +76,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         gateway.post::<()>("/api/plan/stop", &()).await?;
         eprintln!("The plan begins no further wave. The moves that it has begun go on.");
         return Ok(ExitCode::SUCCESS);
+    }
+    if let Some(pattern) = &arguments.topic {
+        let request = arguments.to.map(|to| TopicRequest { to, dry_run: arguments.dry_run });
+        return topic::run(&gateway, pattern, request, &arguments.output).await;
     }
     let mut subject =
         Subject::new(&gateway, arguments.queue.as_deref(), arguments.plan.as_deref())?;

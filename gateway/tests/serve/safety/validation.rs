@@ -7,7 +7,7 @@ use serde_json::json;
 #[tokio::test]
 async fn a_stored_policy_with_a_flaw_is_named() {
     let database = Postgres::start().unwrap();
-    let gateway = start(&database.config(None)).await;
+    let gateway = start(&format!("{}sns.backend = 'main'", database.config(None))).await;
     let deny =
         json!({ "Effect": "Deny", "Principal": "*", "Action": "sqs:PurgeQueue", "Resource": "*" });
     gateway.create("q", json!({ "Policy": json!({ "Statement": [deny] }).to_string() })).await;
@@ -33,10 +33,8 @@ async fn a_parameter_of_a_url_that_would_be_ignored_is_named() {
         ("connect_timeout=5", 0, "\"connect_timeout\" has no effect"),
         ("sslmode=disable&application_name=q", 0, "0 warnings"),
     ] {
-        let install = Install::new(&qferry_servers::config_at(
-            &format!("{}?{parameters}", database.url),
-            None,
-        ));
+        let config = qferry_servers::config_at(&format!("{}?{parameters}", database.url), None);
+        let install = Install::new(&format!("{config}sns.backend = 'main'"));
         let (found, said) = install.validate_online();
         assert!(found == code && said.contains(words) && !said.contains("test-only"), "{said}");
     }

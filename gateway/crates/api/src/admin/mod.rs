@@ -10,6 +10,7 @@ pub mod plans;
 mod policies;
 mod selection;
 pub mod streaming;
+mod topic_moves;
 
 pub use activation::Activation;
 pub use guard::AdminSettings;
@@ -31,6 +32,7 @@ use std::sync::Arc;
 pub fn guarded(replica: &Arc<Replica>, settings: &Arc<AdminSettings>, routes: Router) -> Router {
     let api = moves::routes()
         .merge(plans::routes())
+        .merge(topic_moves::routes())
         .merge(policies::routes())
         .route("/api/import", axum::routing::post(import::step));
     let check = axum::middleware::from_fn_with_state(Arc::clone(settings), guard::token);

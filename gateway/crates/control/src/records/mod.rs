@@ -12,7 +12,7 @@ pub use moves::{Finish, Move, Progress, RemovedCounts, Site, Stuck};
 pub use placement::Placement;
 pub use queue::{MoveState, Moving, QueueRecord, Stage, State};
 pub use redrive::{RedriveTask, TaskStatus};
-pub use topic::{Confirmation, Replay, SubscriptionRecord, TopicRecord};
+pub use topic::{Confirmation, Replay, SubscriptionRecord, TopicMove, TopicRecord, TopicStage};
 
 use qferry_contract::{Error, ErrorKind, Micros, seconds};
 use serde::de::DeserializeOwned;

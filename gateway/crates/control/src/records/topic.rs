@@ -26,6 +26,32 @@ pub struct TopicRecord {
     pub archived_since: Option<Micros>,
     /// In the order of their ids.
     pub subscriptions: Vec<SubscriptionRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moving: Option<TopicMove>,
+    /// Until then, the control store has deduplication records from the topic's former backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembers_until: Option<Micros>,
+}
+
+/// A move to another backend. Each placement keeps its id, and gets a new resource and epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopicMove {
+    /// Differs with each pause, so that a wait for an earlier pause does not count for this one.
+    pub id: Uuid,
+    pub to: String,
+    pub stage: TopicStage,
+    /// From the cut on, the placements as they were before it.
+    pub sources: Vec<Placement>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TopicStage {
+    /// A FIFO topic takes no publish, until no replica can be storing one. The cut ends this stage.
+    Pausing,
+    /// The source's outboxes are being copied. A FIFO topic's deliveries wait for that.
+    Notifications,
+    Archive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,8 +102,13 @@ pub struct Replay {
 }
 
 impl TopicRecord {
-    pub(crate) fn placements(&self) -> impl Iterator<Item = &Placement> {
-        self.subscriptions.iter().map(|one| &one.outbox).chain([&self.placement])
+    pub fn placements(&self) -> impl Iterator<Item = &Placement> {
+        let sources = self.moving.iter().flat_map(|moving| &moving.sources);
+        self.subscriptions.iter().map(|one| &one.outbox).chain([&self.placement]).chain(sources)
+    }
+
+    pub fn stage(&self) -> Option<TopicStage> {
+        self.moving.as_ref().map(|moving| moving.stage)
     }
 }
 

@@ -4,10 +4,13 @@ mod entries;
 mod listing;
 mod moves;
 mod open;
+mod promotion;
 mod queues;
 mod redrives;
 mod time;
 mod topics;
+
+pub use promotion::PROMOTED;
 
 use crate::database::{self, Database, Dialect, Purpose, Statement, failed};
 use qferry_contract::{Error, ErrorKind, Micros, Result};
@@ -23,6 +26,9 @@ use uuid::Uuid;
 
 /// The longest that a call waits for the control store.
 const DEADLINE: Duration = Duration::from_secs(5);
+
+/// What the key of each running replica's entry starts with.
+pub(crate) const REPLICAS: &str = "replica/";
 
 pub struct Store {
     database: Box<dyn Database>,

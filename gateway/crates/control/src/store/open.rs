@@ -35,19 +35,27 @@ impl Store {
 
 /// Returns the store's id.
 async fn prepare(database: &dyn Database) -> anyhow::Result<Uuid> {
-    let sql = |text| database.dialect().fill_in(text);
     let mut transaction = database.begin_migration().await?;
-    let create = "CREATE TABLE IF NOT EXISTS {schema}control_migrations (version BIGINT NOT NULL)";
-    transaction.execute(sql(create)).await?;
-    let mut schema = Schema { transaction: &mut *transaction, dialect: database.dialect() };
-    let applied = MIGRATIONS.apply(&mut schema, "it").await?;
-    if applied == 0 {
-        let stamp = sql("INSERT INTO {schema}store VALUES ($1, 0)");
-        transaction.execute(stamp.bind(random::id().to_string())).await?;
-    }
-    let id = database::texts(transaction.fetch(sql("SELECT id FROM {schema}store")).await?)?.pop();
+    migrate(&mut *transaction, database.dialect()).await?;
+    let select = database.dialect().fill_in("SELECT id FROM {schema}store");
+    let id = database::texts(transaction.fetch(select).await?)?.pop();
     transaction.end(Ok(())).await?;
     Ok(id.unwrap_or_default().parse()?)
+}
+
+/// Brings the schema up to date, and gives a new store its id.
+pub(super) async fn migrate(
+    transaction: &mut dyn Transaction,
+    dialect: &Dialect,
+) -> anyhow::Result<()> {
+    let create = "CREATE TABLE IF NOT EXISTS {schema}control_migrations (version BIGINT NOT NULL)";
+    transaction.execute(dialect.fill_in(create)).await?;
+    let mut schema = Schema { transaction: &mut *transaction, dialect };
+    if MIGRATIONS.apply(&mut schema, "it").await? == 0 {
+        let stamp = dialect.fill_in("INSERT INTO {schema}store VALUES ($1, 0)");
+        transaction.execute(stamp.bind(random::id().to_string())).await?;
+    }
+    Ok(())
 }
 
 struct Schema<'a> {

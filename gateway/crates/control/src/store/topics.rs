@@ -5,7 +5,6 @@ use super::{Store, to_json};
 use crate::records::{Placement, TopicRecord};
 use qferry_contract::{Micros, Result, seconds};
 use std::collections::BTreeMap;
-use uuid::Uuid;
 
 /// How long a new resource may exist without a topic's record that names it. After that it is taken
 /// to be left over from a crash.
@@ -54,24 +53,27 @@ impl Store {
                 .sql("DELETE FROM {schema}topics WHERE name = $1 AND version = $2")
                 .bind(&old.name).bind(old.version.to_string()),
         };
-        let named = |record: Option<&TopicRecord>| -> BTreeMap<Uuid, Placement> {
+        let named = |record: Option<&TopicRecord>| -> BTreeMap<String, Placement> {
             record
                 .into_iter()
                 .flat_map(TopicRecord::placements)
-                .map(|it| (it.id, it.clone()))
+                .map(|it| (it.resource.clone(), it.clone()))
                 .collect()
         };
         let (before, after) = (named(old), named(new));
         let mut then = vec![self.sql(COUNT_CHANGE)];
-        for added in after.values().filter(|it| !before.contains_key(&it.id)) {
+        for added in after.values().filter(|it| !before.contains_key(&it.resource)) {
             then.push(
                 self.sql("DELETE FROM {schema}retirements WHERE resource = $1")
                     .bind(&added.resource),
             );
         }
-        for removed in before.values().filter(|it| !after.contains_key(&it.id)) {
+        for removed in before.values().filter(|it| !after.contains_key(&it.resource)) {
             then.push(self.retirement(removed, 0)?);
-            then.push(self.deleting_entry(&removed.replay_key()));
+            // A subscription that has moved goes on with its replay.
+            if after.values().all(|it| it.id != removed.id) {
+                then.push(self.deleting_entry(&removed.replay_key()));
+            }
         }
         self.change(statement, then).await
     }

@@ -36,7 +36,7 @@ pub struct LiveTopic {
     pub state: Arc<TopicState>,
 }
 
-/// The part of a topic that is kept from one version of its record to the next.
+/// The part of a topic that is kept from one version of its record to the next, unless it moves.
 pub struct TopicState {
     pub client: Arc<QueueClient>,
     /// By protocol and event.
@@ -112,13 +112,18 @@ impl LiveTopic {
         };
         let subscriptions = record.subscriptions.iter().map(subscription).collect::<Result<_>>()?;
         let state = match earlier {
-            Some(earlier) => Arc::clone(&earlier.state),
-            None => {
+            Some(earlier) if earlier.record.placement == record.placement => {
+                Arc::clone(&earlier.state)
+            }
+            _ => {
                 let backend = backends.get(&record.placement.backend)?;
                 Arc::new(TopicState {
                     client: QueueClient::new(Arc::clone(&backend), backend.topic_batching(), None)
                         .into(),
-                    counters: Mutex::default(),
+                    counters: earlier
+                        .map(|it| it.state.counters.lock().clone())
+                        .unwrap_or_default()
+                        .into(),
                 })
             }
         };

@@ -1,6 +1,8 @@
 //! Every topic, ready for calls, and the one way to change one.
 
 mod live;
+pub mod moved_dedup;
+mod publishing;
 
 pub use live::{LiveSubscription, LiveTopic};
 
@@ -11,16 +13,20 @@ use async_trait::async_trait;
 use qferry_contract::timing::{LEASE, Lease, LeasedCache, Source};
 use qferry_contract::{Error, ErrorKind, Queue, random};
 use qferry_control::Store;
-use qferry_control::records::{Placement, TopicRecord, read_record};
+use qferry_control::records::{Placement, TopicRecord, TopicStage, read_record};
 use qferry_rules::accounts::{Accounts, FullName};
-use qferry_rules::error::{Code, Result, invalid};
-use std::collections::BTreeMap;
+use qferry_rules::error::{ApiError, Code, Result, invalid};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use tokio::time::sleep;
+use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout_at};
 
 const ATTEMPTS: usize = 200;
+
+/// How long a publish waits for a moving FIFO topic. It is longer than a pause that goes well.
+const PAUSE_LIMIT: Duration = Duration::from_secs(20);
 
 struct TopicRecords {
     store: Arc<Store>,
@@ -125,6 +131,22 @@ impl TopicCatalog {
         }
     }
 
+    /// As `cached`, but it waits while a move has paused the topic's publishes.
+    pub async fn for_publishing(&self, name: &FullName) -> Result<Option<Arc<LiveTopic>>> {
+        let give_up = Instant::now() + PAUSE_LIMIT;
+        loop {
+            let topic = self.cached(name).await?;
+            let paused = topic.as_ref().filter(|it| it.record.stage() == Some(TopicStage::Pausing));
+            let Some(paused) = paused else { return Ok(topic) };
+            let changed = Box::pin(timeout_at(give_up, paused.native.lease.outdated())).await;
+            changed.map_err(|_| is_moving())?;
+        }
+    }
+
+    pub fn backend_for_new(&self) -> &str {
+        &self.backend
+    }
+
     /// Rereads the topics that have changed. Unless `now` is set, it does so only if the lease has
     /// ended.
     pub async fn renew(&self, now: bool) -> Result<()> {
@@ -147,6 +169,11 @@ impl TopicCatalog {
     /// A new placement on the topic's backend, or with no topic, on the backend for new topics.
     pub async fn place_beside(&self, topic: Option<&LiveTopic>) -> Result<Placement> {
         let backend = topic.map_or(&self.backend, |topic| &topic.record.placement.backend);
+        self.place_on(backend).await
+    }
+
+    /// It is removed again unless a topic's record names it soon.
+    pub async fn place_on(&self, backend: &str) -> Result<Placement> {
         if self.catalog.store.is_shared() && backend == LOCAL_BACKEND {
             return Err(invalid(
                 "Replicas cannot share a topic in SQLite: set [sns] backend to a postgres backend.",
@@ -157,7 +184,7 @@ impl TopicCatalog {
             self.catalog.backends.get(backend)?.call(true, |to| to.allot("", id)).await?;
         let (profile, tolerate) = Default::default();
         let placement =
-            Placement { id, backend: backend.clone(), profile, tolerate, resource, epoch: 1 };
+            Placement { id, backend: backend.into(), profile, tolerate, resource, epoch: 1 };
         self.catalog.store.expect_record_of(&placement).await?;
         Ok(placement)
     }
@@ -185,6 +212,14 @@ impl TopicCatalog {
                 return Ok(outcome);
             }
             if let Some(mut record) = record {
+                // The topic has moved since the outbox of a new subscription was placed.
+                if record
+                    .subscriptions
+                    .iter()
+                    .any(|it| it.outbox.backend != record.placement.backend)
+                {
+                    return Err(is_moving());
+                }
                 (record.version, record.revision) = (random::id(), record.revision + 1);
                 record.subscriptions.sort_by_key(|it| it.outbox.id);
                 let Catalog { accounts, backends, .. } = &*self.catalog;
@@ -219,15 +254,18 @@ impl TopicCatalog {
     }
 }
 
+fn is_moving() -> ApiError {
+    Code::Unavailable.because("This topic is moving to another backend. Try again.")
+}
+
 /// Creates the topic's new resources. They must exist before the record that names them.
 async fn provision_new(topic: &LiveTopic, old: Option<&LiveTopic>) -> Result<()> {
-    let is_new = |it: &&Arc<LiveSubscription>| {
-        old.is_none_or(|old| old.subscription(it.record.outbox.id).is_none())
-    };
-    let outboxes = topic.subscriptions.iter().filter(is_new).map(|it| Queue::clone(&it.outbox));
-    let queues: Vec<_> =
-        outboxes.chain(old.is_none().then(|| Queue::clone(&topic.native))).collect();
-    for queue in &queues {
+    let existing: BTreeSet<_> =
+        old.iter().flat_map(|old| old.record.placements()).map(|it| &it.resource).collect();
+    let outboxes = topic.subscriptions.iter().map(|it| &*it.outbox);
+    let queues: Vec<&Queue> =
+        outboxes.chain([&**topic.native]).filter(|it| !existing.contains(&it.resource)).collect();
+    for queue in queues {
         topic.state.client.backend.call(true, |to| to.provision(queue)).await?;
     }
     Ok(())

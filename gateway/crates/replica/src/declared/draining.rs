@@ -61,7 +61,10 @@ pub async fn remove_drained(sns: &Sns) {
 }
 
 async fn remove_if_drained(sns: &Sns, topic: &LiveTopic, one: &LiveSubscription) -> Result<()> {
-    let Some(since) = one.record.draining_since else { return Ok(()) };
+    // During a move, the outbox may be empty while the former backend still has messages.
+    let Some(since) = one.record.draining_since.filter(|_| topic.record.moving.is_none()) else {
+        return Ok(());
+    };
     let (catalog, backend) = (&sns.context.catalog, &topic.state.client.backend);
     // A publish that began before the draining may still reach the outbox until then.
     if catalog.store.now().await? < since + GRACE + micros(STALE_WRITES)
