@@ -57,6 +57,9 @@ pub async fn probe(inspection: &Inspection) -> Probes {
         findings.into_iter().map(move |finding| Fault::error(key.clone(), finding))
     });
     let mut faults: Vec<_> = join_all(answers).await.into_iter().flatten().collect();
+    if let Some(Err(error)) = config.audit.file.as_deref().map(probe_file) {
+        faults.push(Fault::error(Key::of("audit.file"), format!("{error:#}")));
+    }
     let mut reload = None;
     let store = Key::of(if config.control.is_some() { "control" } else { "data_dir" });
     if inspection.is_sound(&store) && !faults.iter().any(|fault| fault.key == store) {
@@ -97,4 +100,12 @@ fn probe_folder(folder: &Path) -> anyhow::Result<()> {
     ensure!(nearest.is_dir(), "{} is not a folder", nearest.display());
     rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)
         .with_context(|| format!("{} cannot be written to", nearest.display()))
+}
+
+/// Checks that a file can be appended to, or created in a folder that exists.
+fn probe_file(file: &Path) -> anyhow::Result<()> {
+    let file = std::path::absolute(file)?;
+    let written = if file.exists() { &file } else { file.parent().unwrap_or(&file) };
+    rustix::fs::access(written, rustix::fs::Access::WRITE_OK)
+        .with_context(|| format!("{} cannot be written to", written.display()))
 }

@@ -48,7 +48,12 @@ impl ReloadPreview {
             ("a restart is needed for", &self.needs_restart),
             ("declared", &self.declarations),
         ];
-        all.into_iter()
-            .flat_map(|(start, items)| items.iter().map(move |it| format!("{start} {it}")))
+        // Only digests of the running values are stored, so such a reliance cannot be seen from here.
+        let may_rely = !self.applies.is_empty() && !self.needs_restart.is_empty();
+        let warning = "a reload is refused whole if what it would apply relies on a change that needs a restart";
+        let lines = all
+            .into_iter()
+            .flat_map(|(start, items)| items.iter().map(move |it| format!("{start} {it}")));
+        lines.chain(may_rely.then(|| warning.into()))
     }
 }

@@ -162,3 +162,10 @@ async fn a_log_that_blocks_holds_up_neither_calls_nor_the_shutdown() {
     assert!(gateway.process.terminate().await.unwrap().success());
     assert!(gateway.log().contains("without the last lines of the audit log"));
 }
+
+#[test]
+fn validate_names_an_audit_file_that_cannot_be_created() {
+    let (code, report) =
+        crate::harness::Install::new("audit.file = 'missing/audit.jsonl'").validate_online();
+    assert!(code == 1 && report.contains("audit.file") && report.contains("missing"), "{report}");
+}

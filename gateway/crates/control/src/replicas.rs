@@ -52,12 +52,16 @@ impl Replicas {
 
     /// Returns once no other replica can be serving a record from before this call.
     pub async fn wait_for_other_caches(&self) {
-        let Some(store) = &self.shared else { return };
         let lease = sleep(LEASE);
-        let all = store.unexpired_keys(REPLICAS).await;
-        if !all.is_ok_and(|all| all.iter().all(|name| *name == self.key)) {
+        if self.has_others().await.unwrap_or(true) {
             lease.await;
         }
+    }
+
+    /// Whether another replica is running, or was until a few seconds ago.
+    pub async fn has_others(&self) -> Result<bool> {
+        let Some(store) = &self.shared else { return Ok(false) };
+        Ok(store.unexpired_keys(REPLICAS).await?.iter().any(|name| *name != self.key))
     }
 
     pub async fn leave(&self) -> Result<()> {

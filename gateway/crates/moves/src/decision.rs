@@ -77,6 +77,14 @@ async fn check(moves: &Moves, queue: &LiveQueue, target: &Choice) -> Result<()> 
     if queue.record.moving.inlet.as_ref().is_some_and(|inlet| inlet.backend == target.backend) {
         reasons.push("it has an inlet there. Close that first".into());
     }
+    let catalog = &moves.catalog;
+    if catalog.backends.get(&target.backend)?.is_embedded() && catalog.replicas.has_others().await?
+    {
+        reasons.push(format!(
+            "{} is in one replica's data folder, which the other replicas cannot reach",
+            target.backend
+        ));
+    }
     if Way::between(&queue.card, &target.card) == Way::Drain {
         let counts = queue.client.counts(&queue.native).await?;
         if quiet::stored(&queue.card, counts).is_none() {

@@ -46,10 +46,14 @@ pub async fn renew(store: &Store, request: &Request) -> qferry_contract::Result<
         .await
 }
 
-/// The request on this move, if it still counts.
+/// The request on this move, if it still counts. An inlet whose closing has lapsed is to be an inlet
+/// again.
 pub(crate) async fn wanted(store: &Store, task: &Move) -> qferry_contract::Result<Option<Finish>> {
     let Some(finish) = task.finish else { return Ok(None) };
-    Ok((!store.unexpired_keys(&key(finish.id)).await?.is_empty()).then_some(finish))
+    if !store.unexpired_keys(&key(finish.id)).await?.is_empty() {
+        return Ok(Some(finish));
+    }
+    Ok(task.closes_inlet.then_some(Finish { keeps_inlet: true, ..finish }))
 }
 
 /// Asks these moves to end, or none of them if one may not. With `keep_inlet`, the source of the
@@ -69,12 +73,20 @@ pub async fn ask(
         .collect();
     let checked: Vec<_> = stream::iter(checks).buffered(AT_ONCE).try_collect().await?;
     refuse_if_any(&checked.iter().filter_map(|it| it.clone().err()).collect::<Vec<_>>())?;
-    for (task, keeps_inlet) in running().zip(checked.into_iter().flatten()) {
+    apply(&moves.catalog.store, running().zip(checked.into_iter().flatten()).collect(), request)
+        .await
+}
+
+/// Each move comes with whether its source is to become an inlet.
+async fn apply(store: &Store, all: Vec<(&Move, bool)>, request: &Request) -> Result<()> {
+    renew(store, request).await?;
+    for (task, keeps_inlet) in all {
         let finish = Some(Finish { id: request.id, keeps_inlet });
         let ask = |task: &mut Move| std::mem::replace(&mut task.finish, finish) != finish;
-        moves.catalog.store.update_move(&task.queue, task.id, ask).await?;
+        store.update_move(&task.queue, task.id, ask).await?;
     }
-    Ok(renew(&moves.catalog.store, request).await?)
+    // Writing to many moves takes a while, so the request starts afresh.
+    Ok(renew(store, request).await?)
 }
 
 /// Whether the move's source is to become an inlet, or why the move may not end.
@@ -88,7 +100,7 @@ async fn keeps_inlet(
     let (name, from) = (&task.queue, &task.from.backend);
     let Some(queue) = moves.catalog.fresh(name).await? else { return Ok(Ok(false)) };
     let source = queue.sides().find(|side| side.placement.backend == *from);
-    let found = match source.filter(|_| !task.closes_inlet && queue.record.moving.now.is_some()) {
+    let found = match source.filter(|_| queue.record.moving.now.is_some()) {
         Some(source) => origins.senders(source).await,
         None => return Ok(Ok(false)),
     };
@@ -124,8 +136,13 @@ async fn keeps_inlet(
     })
 }
 
-/// Turns the inlets of these queues into sweeps, and returns the moves that are closing one.
-pub async fn close_inlets(moves: &Moves, names: &[FullName]) -> Result<Vec<Move>> {
+/// Turns the inlets of these queues into sweeps, and asks those to end whoever still sends to them.
+/// Returns those moves.
+pub async fn close_inlets(
+    moves: &Moves,
+    names: &[FullName],
+    request: &Request,
+) -> Result<Vec<Move>> {
     moves.refuse_if_passive()?;
     let mut closing = Vec::new();
     for name in names {
@@ -141,6 +158,8 @@ pub async fn close_inlets(moves: &Moves, names: &[FullName]) -> Result<Vec<Move>
         }
         closing.extend(moves.catalog.store.move_of(name).await?.filter(|task| task.closes_inlet));
     }
+    apply(&moves.catalog.store, closing.iter().map(|task| (task, false)).collect(), request)
+        .await?;
     moves.wake_signal.notify_one();
     if closing.is_empty() {
         Err(Rejection::Refused("There is no inlet to close.".into()))

@@ -94,19 +94,36 @@ pub async fn finish(
     };
     // If this fails, the request lapses.
     let _ = renew(0).await;
-    let Some(why) = stopped? else { return Ok((standing, None)) };
-    let standing = once_settled(subject, standing).await;
-    let is_done = standing.reports.moves.iter().all(|report| report.phase == Phase::Done);
-    Ok((
-        standing,
-        (!is_done)
-            .then(|| format!("{why}. It takes no effect later, and the source is swept as before")),
-    ))
+    let stopped = stopped?;
+    if stopped.is_some() {
+        standing = once_settled(subject, standing, how.close_inlet).await;
+    }
+    let shortfall = shortfall(&standing, stopped, how.close_inlet);
+    Ok((standing, shortfall))
 }
 
-/// A move that was retiring when the request was withdrawn either ends, or goes back to sweeping.
+fn shortfall(standing: &Standing, stopped: Option<String>, closes_inlet: bool) -> Option<String> {
+    let Standing { reports: Reports { moves, inlets, .. }, not_begun, .. } = standing;
+    let is_done = moves.iter().all(|report| report.phase == Phase::Done);
+    if closes_inlet && !(is_done && inlets.is_empty()) {
+        let why = stopped.unwrap_or("the request lapsed".into());
+        Some(format!("{why}. The inlet stays open"))
+    } else if let Some(why) = stopped.filter(|_| !is_done) {
+        Some(format!("{why}. It takes no effect later, and the source is swept as before"))
+    } else if !not_begun.is_empty() {
+        Some("the plan is not finished, since some of its queues have not begun to move".into())
+    } else {
+        moves.is_empty().then(|| "there is no move to finish".into())
+    }
+}
+
+/// A move that was retiring when the request was withdrawn either ends, or goes back to what it was.
 /// This waits to see which, and keeps what each move was last waiting for.
-async fn once_settled(subject: &Subject<'_>, mut standing: Standing) -> Standing {
+async fn once_settled(
+    subject: &Subject<'_>,
+    mut standing: Standing,
+    closes_inlet: bool,
+) -> Standing {
     let began = Instant::now();
     while began.elapsed() < STALE_WRITES {
         let Ok(mut newer) = subject.standing().await else { break };
@@ -117,7 +134,9 @@ async fn once_settled(subject: &Subject<'_>, mut standing: Standing) -> Standing
             }
         }
         standing = newer;
-        if standing.reports.moves.iter().all(|report| report.phase != Phase::Retiring) {
+        let is_settled =
+            |phase| if closes_inlet { phase == Phase::Done } else { phase != Phase::Retiring };
+        if standing.reports.moves.iter().all(|report| is_settled(report.phase)) {
             break;
         }
         sleep(POLL_PERIOD).await;

@@ -92,6 +92,8 @@ async fn an_inlet_is_drained_by_one_replica_until_it_is_closed() {
     succeed(&all[0], &["migrate", "uploads", "--to", "next"]).await;
     let (code, _, why) = qferry(&all[0], &["migrate", "uploads", "--to", "origin"]).await;
     assert!(code == 1 && why.contains("inlet"), "{why}");
+    let (code, _, why) = qferry(&all[0], &["migrate", "uploads", "--to", "local"]).await;
+    assert!(code == 1 && why.contains("the other replicas cannot reach"), "{why}");
     for replica in &mut all {
         replica.restart().await;
     }
@@ -102,6 +104,10 @@ async fn an_inlet_is_drained_by_one_replica_until_it_is_closed() {
     all[1].delete("uploads", &message).await;
     eventually(async || inlets(&all[1]).await[0]["copied"] == 1).await;
 
+    let (code, _, why) =
+        qferry(&all[1], &["migrate", "uploads", "--close-inlet", "--timeout", "1"]).await;
+    assert!(code == 1 && why.contains("The inlet stays open"), "{why}");
+    eventually(async || inlets(&all[1]).await[0]["backend"] == "origin").await;
     succeed(&all[1], &["migrate", "uploads", "--close-inlet"]).await;
     assert_eq!(inlets(&all[1]).await, Value::Null);
     origin.gateway.send("uploads", "after").await;
@@ -153,8 +159,10 @@ async fn a_finish_that_timed_out_or_was_killed_takes_no_effect_later() {
 }
 
 #[tokio::test]
-async fn closing_needs_an_inlet() {
+async fn closing_needs_an_inlet_and_finishing_a_move() {
     let gateway = start("queues = [{ name = 'q' }]").await;
     let (code, _, why) = qferry(&gateway, &["migrate", "q", "--close-inlet"]).await;
     assert!(code == 1 && why.contains("no inlet"), "{why}");
+    let (code, _, why) = qferry(&gateway, &["migrate", "q", "--finish"]).await;
+    assert!(code == 1 && why.contains("no move to finish"), "{why}");
 }

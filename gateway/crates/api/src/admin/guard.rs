@@ -58,7 +58,12 @@ pub async fn token(
 ) -> Response {
     if !settings.admits(request.headers()) {
         let challenge = [(WWW_AUTHENTICATE, "Bearer")];
-        return (StatusCode::UNAUTHORIZED, challenge, "admin_token is needed\n").into_response();
+        return (
+            StatusCode::UNAUTHORIZED,
+            challenge,
+            "admin_token is needed, and none or a wrong one was given\n",
+        )
+            .into_response();
     }
     next.run(request).await
 }

@@ -88,8 +88,7 @@ async fn close_inlet(
     body: Bytes,
 ) -> Answer<Reports> {
     let (names, request) = (queues_matching(&replica, &given).await?, finish_request(&body)?);
-    let closing = finish::close_inlets(&replica.moves, &names).await.map_err(rejected)?;
-    finish::ask(&replica.moves, &closing, None, &request).await.map_err(rejected)?;
+    let closing = finish::close_inlets(&replica.moves, &names, &request).await.map_err(rejected)?;
     reports_of(&replica, closing).await
 }
 
