@@ -233,6 +233,8 @@ impl<'a> Copier<'a> {
             message.receives = message.receives.saturating_sub(1);
             message.first_received_at = message.first_received_at.filter(|_| message.receives > 0);
         }
+        // With the source's sequence number, it would go ahead of the messages that its group has here.
+        message.sequence = message.sequence.filter(|_| !self.are_new);
         let was_plain = self.source.card.size.encoding == Encoding::Native;
         if was_plain || message.envelope.len() as u64 > target.card.size.max_message_bytes {
             let keys = &self.moves.keys;

@@ -227,8 +227,12 @@ async fn an_estate_moves_under_load_while_replicas_are_killed() {
             load.publish(&at_origin[*namespace], topic, inbox, 0).await;
         }
         let fed = queues.iter().find(|queue| is_fed_by_bucket(queue)).unwrap();
-        for turn in 0..60 {
-            load.send(&at_origin[0], fed, turn).await;
+        // What comes through the inlet must go behind this backlog.
+        for (to, turn) in [&clients[0], &at_origin[0]]
+            .into_iter()
+            .flat_map(|to| (0..60).map(move |turn| (to, turn)))
+        {
+            load.send(to, fed, turn).await;
         }
         let give_up = Instant::now() + Duration::from_secs(180);
         while !load.missing().is_empty() && Instant::now() < give_up {
