@@ -76,7 +76,10 @@ def test_one_process_becomes_three_replicas_and_keeps_its_messages(follow, ports
     at("9334", "sns").publish(TopicArn=TOPIC, Message="on replicas")
 
     sqs, received = at("9344", "sqs"), []
-    while len(received) < 4:
+    # A notification that a stopping gateway had claimed is hidden for a while before it is retried.
+    for _ in range(8):
         answer = sqs.receive_message(QueueUrl="billing", WaitTimeSeconds=20, VisibilityTimeout=600)
-        received.append(answer["Messages"][0]["Body"])
+        received += [message["Body"] for message in answer.get("Messages", [])]
+        if len(received) == 4:
+            break
     assert sorted(received) == ["after the move", "before the move", "on SQLite", "on replicas"]
