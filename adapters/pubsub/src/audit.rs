@@ -5,11 +5,9 @@ use crate::proto::{self, Subscription, Topic};
 use crate::resources::{ACK_DEADLINE_SECONDS, MAX_RECEIVES, RETENTION, number};
 use crate::settings::Settings;
 use qferry_contract::{Result, names};
+use qferry_google::{PROJECT_PERMISSIONS, lacking_permissions};
 use std::sync::Arc;
-use tonic::Code;
 
-const RESOURCE_MANAGER: &str = "https://cloudresourcemanager.googleapis.com";
-const TEST_PERMISSIONS: &str = "/google.cloud.resourcemanager.v3.Projects/TestIamPermissions";
 const LISTING: [&str; 2] = ["pubsub.topics.list", "pubsub.subscriptions.list"];
 const SERVING: [&str; 10] = [
     "pubsub.topics.attachSubscription",
@@ -27,21 +25,6 @@ const SERVING: [&str; 10] = [
 /// A project holds 10,000 of each, and a page up to 1,000.
 const MOST_PAGES: usize = 200;
 const PAGE_SIZE: i32 = 1000;
-
-/// `google.iam.v1.TestIamPermissionsRequest`.
-#[derive(prost::Message)]
-struct Asked {
-    #[prost(string, tag = "1")]
-    resource: String,
-    #[prost(string, repeated, tag = "2")]
-    permissions: Vec<String>,
-}
-
-#[derive(prost::Message)]
-struct Granted {
-    #[prost(string, repeated, tag = "1")]
-    permissions: Vec<String>,
-}
 
 pub async fn audit(settings: &Settings) -> Result<Vec<String>> {
     let client = settings.client(Arc::default())?;
@@ -75,26 +58,15 @@ fn last_part(path: &str) -> &str {
 
 /// Also says whether listing is worth a try.
 async fn missing_permissions(settings: &Settings, client: &Client) -> Result<(Vec<String>, bool)> {
-    let endpoint = if settings.is_emulator() { settings.endpoint() } else { RESOURCE_MANAGER };
-    let connection = settings.connect(endpoint, Arc::default())?;
-    let needed = SERVING.into_iter().chain(LISTING);
-    let asked = Asked {
-        resource: client.project.clone(),
-        permissions: needed.clone().map(String::from).collect(),
-    };
-    let request = connection.request(&format!("resource={}", client.project), asked).await?;
-    Ok(match connection.send(TEST_PERMISSIONS, request).await {
-        Ok(Granted { permissions }) => {
-            let lacks = |name: &&str| !permissions.iter().any(|granted| granted == name);
-            let findings =
-                needed.filter(lacks).map(|name| format!("the permission {name} is missing"));
-            (findings.collect(), !LISTING.iter().any(lacks))
+    let connection = settings.access().connect_to_resource_manager()?;
+    let needed = [&SERVING[..], &LISTING].concat();
+    let lacking = lacking_permissions(&connection, PROJECT_PERMISSIONS, &client.project, &needed);
+    Ok(match lacking.await {
+        Ok(lacking) => {
+            let findings = lacking.iter().map(|name| format!("the permission {name} is missing"));
+            (findings.collect(), !LISTING.iter().any(|name| lacking.contains(name)))
         }
-        // An emulator has no permissions.
-        Err(status) if status.code() == Code::Unimplemented => (Vec::new(), true),
-        Err(status) => {
-            (vec![format!("its permissions could not be checked: {}", status.message())], true)
-        }
+        Err(error) => (vec![format!("its permissions could not be checked: {error}")], true),
     })
 }
 

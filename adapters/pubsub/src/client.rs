@@ -1,10 +1,9 @@
 //! Messages on a topic and its one subscription, which share a name.
 
-use crate::connection::{Connection, operation};
-use crate::error::classify;
 use crate::proto::{self, PubsubMessage, seek_request};
 use futures::future::try_join_all;
 use qferry_contract::{Micros, Result, seconds};
+use qferry_google::{Connection, classify, operation};
 use std::time::Duration;
 use tonic::Code;
 

@@ -6,8 +6,6 @@
 mod audit;
 mod backend;
 mod client;
-mod connection;
-mod error;
 mod resources;
 mod settings;
 mod setup;

@@ -1,8 +1,8 @@
 //! The keys of a `pubsub` backend.
 
 use crate::client::Client;
-use crate::connection::{Connection, credentials_from};
 use qferry_contract::{Meter, Result, Secret, names};
+use qferry_google::Access;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
@@ -27,22 +27,13 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn endpoint(&self) -> &str {
-        self.endpoint.as_deref().unwrap_or(GOOGLE)
-    }
-
-    pub(crate) fn is_emulator(&self) -> bool {
-        self.endpoint().starts_with("http://")
-    }
-
-    pub(crate) fn connect(&self, endpoint: &str, meter: Arc<Meter>) -> Result<Connection> {
-        let given = self.credentials.as_ref().map(Secret::expose);
-        let credentials = (!self.is_emulator()).then(|| credentials_from(given)).transpose()?;
-        Connection::new(endpoint, credentials, meter)
+    pub(crate) fn access(&self) -> Access<'_> {
+        let endpoint = self.endpoint.as_deref().unwrap_or(GOOGLE);
+        Access { project: &self.project, endpoint, credentials: self.credentials.as_ref() }
     }
 
     /// It makes no request until it is used.
     pub fn client(&self, meter: Arc<Meter>) -> Result<Client> {
-        Ok(Client::new(self.connect(self.endpoint(), meter)?, &self.project, &self.prefix))
+        Ok(Client::new(self.access().connect(meter)?, &self.project, &self.prefix))
     }
 }

@@ -4,6 +4,7 @@
 
 mod azurite;
 mod emulator;
+mod gcloud;
 mod machine;
 mod moto;
 mod pgbouncer;
@@ -12,6 +13,7 @@ mod pubsub;
 mod relay;
 
 pub use azurite::Azurite;
+pub use gcloud::{Gcloud, GcloudEmulator};
 pub use machine::Machine;
 pub use moto::{Moto, aws_settings};
 pub use pgbouncer::PgBouncer;

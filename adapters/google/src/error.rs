@@ -1,4 +1,4 @@
-//! What gRPC's statuses mean on Pub/Sub.
+//! What gRPC's statuses mean at Google.
 
 use qferry_contract::{Error, ErrorKind};
 use std::error::Error as _;

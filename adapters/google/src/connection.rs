@@ -1,9 +1,7 @@
 //! gRPC to Google: TLS, credentials, and the counting and classifying of each call.
 
 use crate::error::classify;
-use google_cloud_auth::credentials::{
-    Builder, CacheableResource, Credentials, external_account, impersonated, service_account,
-};
+use google_cloud_auth::credentials::{CacheableResource, Credentials};
 use qferry_contract::{Error, ErrorKind, Meter, Result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +14,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection that has died in silence is noticed within twice this.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 
-/// A pull's answer is at most 10 MB, and an emulator may not keep to that.
+/// Google's answers are at most 10 MiB, and an emulator may not keep to that.
 const MOST_ANSWER_BYTES: usize = 64 << 20;
 
 pub struct Connection {
@@ -25,25 +23,8 @@ pub struct Connection {
     meter: Arc<Meter>,
 }
 
-/// The credentials keep their token, and replace it before it ends.
-pub fn credentials_from(json: Option<&str>) -> Result<Credentials> {
-    // The library's own text can quote the key.
-    let unusable = |why| Error::new(ErrorKind::Failed, format!("credentials: {why}"));
-    let Some(json) = json else {
-        return Builder::default().build().map_err(|_| unusable("the default ones cannot be read"));
-    };
-    let json: serde_json::Value = serde_json::from_str(json).map_err(|_| unusable("not JSON"))?;
-    let built = match json["type"].as_str() {
-        Some("service_account") => service_account::Builder::new(json).build(),
-        Some("external_account") => external_account::Builder::new(json).build(),
-        Some("impersonated_service_account") => impersonated::Builder::new(json).build(),
-        _ => return Err(unusable("the type is not that of a service account or a federation")),
-    };
-    built.map_err(|_| unusable("a field is missing or wrong"))
-}
-
 impl Connection {
-    pub fn new(
+    pub(crate) fn new(
         endpoint: &str,
         credentials: Option<Credentials>,
         meter: Arc<Meter>,

@@ -1,0 +1,14 @@
+//! What the Google adapters share: sign-in, gRPC connections and their errors.
+//!
+//! This crate is internal to qferry.
+
+mod access;
+mod connection;
+mod credentials;
+mod error;
+mod permissions;
+
+pub use access::Access;
+pub use connection::{Connection, operation};
+pub use error::classify;
+pub use permissions::{PROJECT_PERMISSIONS, lacking_permissions};
