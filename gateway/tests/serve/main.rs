@@ -35,6 +35,7 @@ mod rules;
 mod safety;
 mod sign_in;
 mod sns_access;
+mod sns_aws_errors;
 mod sns_client;
 mod sns_replay;
 mod sns_subscribers;

@@ -1,5 +1,6 @@
 //! Calling an AWS service for a subscriber, with the key that the configuration gives.
 
+use crate::aws_error;
 use crate::destination::{Delivered, DeliveryError};
 use crate::notification::Recipient;
 use crate::web_client::{Headers, WebClient};
@@ -38,7 +39,8 @@ impl AwsApi {
         headers.extend(
             signature.map_err(|_| DeliveryError::Permanent("the call cannot be signed".into()))?,
         );
-        web.post(&url, headers, body).await
+        let answer = web.send(&url, headers, body).await?;
+        if answer.status().is_success() { Ok(()) } else { Err(aws_error::of(answer).await) }
     }
 
     fn signature(

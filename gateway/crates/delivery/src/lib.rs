@@ -6,6 +6,7 @@
 mod addresses;
 mod attempt;
 mod aws_api;
+mod aws_error;
 mod context;
 pub mod destination;
 mod destinations;

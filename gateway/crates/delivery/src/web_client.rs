@@ -37,7 +37,23 @@ impl WebClient {
         Self { rules, client: OnceLock::new() }
     }
 
+    /// Judges the answer by its status alone, as SNS does for an HTTP subscriber.
     pub async fn post(&self, url: &str, headers: Headers, body: String) -> Delivered {
+        let status = self.send(url, headers, body).await?.status();
+        match status.as_u16() {
+            200..300 => Ok(()),
+            429 | 500.. => Err(DeliveryError::Temporary(format!("status {status}"))),
+            _ => Err(DeliveryError::Permanent(format!("status {status}"))),
+        }
+    }
+
+    /// Posts `body`, and gives the answer whatever its status.
+    pub async fn send(
+        &self,
+        url: &str,
+        headers: Headers,
+        body: String,
+    ) -> Result<reqwest::Response, DeliveryError> {
         let url = self
             .rules
             .check_url(url)
@@ -57,22 +73,14 @@ impl WebClient {
         let request =
             headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         // The error's own text has the URL, which may hold a password.
-        let status =
-            request.body(body).send().await.map(|answer| answer.status()).map_err(|error| {
-                let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
-                match causes.find_map(|cause| cause.downcast_ref::<Forbidden>()) {
-                    Some(refusal) => DeliveryError::Permanent(refusal.to_string()),
-                    None if error.is_timeout() => {
-                        DeliveryError::Temporary("no answer in time".into())
-                    }
-                    None => DeliveryError::Temporary("the connection failed".into()),
-                }
-            })?;
-        match status.as_u16() {
-            200..300 => Ok(()),
-            429 | 500.. => Err(DeliveryError::Temporary(format!("status {status}"))),
-            _ => Err(DeliveryError::Permanent(format!("status {status}"))),
-        }
+        request.body(body).send().await.map_err(|error| {
+            let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+            match causes.find_map(|cause| cause.downcast_ref::<Forbidden>()) {
+                Some(refusal) => DeliveryError::Permanent(refusal.to_string()),
+                None if error.is_timeout() => DeliveryError::Temporary("no answer in time".into()),
+                None => DeliveryError::Temporary("the connection failed".into()),
+            }
+        })
     }
 }
 
