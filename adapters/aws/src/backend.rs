@@ -20,6 +20,8 @@ pub const MOST_ENTRIES: usize = 10;
 /// How many requests one call of the contract has out at a time.
 pub const AT_ONCE: usize = 10;
 
+pub type Attributes = BTreeMap<String, String>;
+
 pub struct Aws {
     pub(crate) sqs: aws_sdk_sqs::Client,
     pub(crate) sns: aws_sdk_sns::Client,
@@ -63,7 +65,7 @@ impl Aws {
         answer.queue_url.map(Some).ok_or_else(|| error::lacks("GetQueueUrl", "QueueUrl"))
     }
 
-    pub(crate) async fn attributes(&self, url: &str) -> Result<BTreeMap<String, String>> {
+    pub(crate) async fn attributes(&self, url: &str) -> Result<Attributes> {
         let request = self.sqs.get_queue_attributes().queue_url(url);
         let request = request.attribute_names(QueueAttributeName::All);
         let all = self.call("GetQueueAttributes", request.send()).await?.attributes;

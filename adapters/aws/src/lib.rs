@@ -5,6 +5,7 @@
 
 mod backend;
 mod claim;
+mod encryption;
 mod error;
 mod inventory;
 mod lambda;

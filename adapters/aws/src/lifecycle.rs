@@ -3,18 +3,20 @@
 //! An account is shared with others, so it has no stamp. A queue that qferry creates has a tag, and
 //! none is deleted without that tag. The key-value store says which placement holds each queue.
 
-use crate::backend::{Aws, unless_missing};
+use crate::backend::{Attributes, Aws, unless_missing};
+use crate::encryption;
 use crate::resource::Resource;
 use aws_sdk_sqs::types::QueueAttributeName;
 use qferry_contract::{DedupScope, Error, ErrorKind, NativeRedrive, Queue, Result};
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use uuid::Uuid;
 
 /// Its value is the control store's id, a slash, and the placement's.
 const OWNER_TAG: &str = "qferry-owner";
 
-type Attributes = BTreeMap<String, String>;
+const MAX_SIZE: &str = "MaximumMessageSize";
+const THROUGHPUT: &str = "FifoThroughputLimit";
 
 impl Aws {
     pub(crate) async fn adopt_or_own(&self, name: &str, placement: Uuid) -> Result<String> {
@@ -31,7 +33,7 @@ impl Aws {
 
     pub(crate) async fn create_or_align(&self, queue: &Queue) -> Result<()> {
         let resource = Resource::parse(&queue.resource)?;
-        let wanted = self.attributes_for(queue).await?;
+        let mut wanted = self.attributes_for(queue).await?;
         let url = match self.find(resource.name).await? {
             Some(url) => url,
             None if resource.owned => self.create(&resource, queue, wanted.clone()).await?,
@@ -39,9 +41,16 @@ impl Aws {
         };
         let current = self.attributes(&url).await?;
         self.bind(&resource, &url, current.get("QueueArn")).await?;
+        if !resource.owned {
+            encryption::check_adopted(&resource, queue, &current)?;
+        }
         if !self.hold(&url, &resource, queue.revision).await? {
             return Ok(());
         }
+        wanted.extend(match resource.owned {
+            true => self.encryption_for(&resource, queue, &current).await?,
+            false => larger_size(queue, &current).into_iter().collect(),
+        });
         let changes = differences(&current, wanted);
         if !changes.is_empty() {
             let request = self.sqs.set_queue_attributes().queue_url(&url);
@@ -83,6 +92,7 @@ impl Aws {
         mut attributes: Attributes,
     ) -> Result<String> {
         attributes.retain(|_, value| !value.is_empty());
+        attributes.extend(encryption::key_attributes(queue));
         attributes.extend(queue.fifo.map(|_| ("FifoQueue".into(), "true".into())));
         let request = (self.sqs.create_queue().queue_name(resource.name))
             .set_attributes(for_sdk(attributes))
@@ -146,7 +156,9 @@ impl Aws {
             ("VisibilityTimeout", queue.visibility_seconds.to_string()),
             ("RedrivePolicy", redrive),
         ];
-        Ok(always.into_iter().chain(scope).map(|(name, value)| (name.into(), value)).collect())
+        let throughput = queue.attributes.get(THROUGHPUT).map(|limit| (THROUGHPUT, limit.clone()));
+        let all = always.into_iter().chain(scope).chain(throughput);
+        Ok(all.map(|(name, value)| (name.into(), value)).collect())
     }
 
     async fn redrive_policy(&self, redrive: &NativeRedrive) -> Result<String> {
@@ -160,6 +172,14 @@ impl Aws {
     }
 }
 
+/// An adopted queue can have a limit on size, which would refuse what the gateway accepts. An owned
+/// one has SQS's largest.
+fn larger_size(queue: &Queue, current: &Attributes) -> Option<(String, String)> {
+    let size_in = |attributes: &Attributes| attributes.get(MAX_SIZE)?.parse::<u32>().ok();
+    let wanted = size_in(&queue.attributes)?;
+    (wanted > size_in(current)?).then(|| (MAX_SIZE.into(), wanted.to_string()))
+}
+
 /// Only what differs is set, so that adopting a queue writes nothing to it.
 fn differences(current: &Attributes, mut wanted: Attributes) -> Attributes {
     // SQS takes the count as a number or as text.
@@ -171,11 +191,12 @@ fn differences(current: &Attributes, mut wanted: Attributes) -> Attributes {
     wanted.retain(|name, value| match (name.as_str(), current.get(name)) {
         ("RedrivePolicy", now) => redrive(now.map_or("", String::as_str)) != redrive(value),
         ("DeduplicationScope", None) => value != "queue",
+        (THROUGHPUT, None) => value != "perQueue",
         (_, now) => now != Some(value),
     });
     // SetQueueAttributes: a limit for each group needs a scope of the group.
     if wanted.get("DeduplicationScope").is_some_and(|scope| scope == "queue") {
-        wanted.insert("FifoThroughputLimit".into(), "perQueue".into());
+        wanted.insert(THROUGHPUT.into(), "perQueue".into());
     }
     wanted
 }

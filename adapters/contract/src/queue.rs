@@ -2,7 +2,7 @@
 
 use crate::Micros;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use uuid::Uuid;
 
@@ -24,6 +24,8 @@ pub struct Queue {
     pub retention_seconds: u32,
     pub delay_seconds: u32,
     pub visibility_seconds: u32,
+    /// Every attribute by its SQS name, for a backend that is itself SQS and must apply some.
+    pub attributes: Arc<BTreeMap<String, String>>,
     /// The profile lets a receipt be used again after a visibility change.
     pub visibility_changes: bool,
     /// Given to `provision` alone, and only where the broker does the dead-lettering.

@@ -1,9 +1,12 @@
 //! The `aws` adapter beside direct clients. The origin is a second gateway, or moto.
 
 use crate::harness::{Api, Gateway, arn, bodies, config_for, eventually, redrive_to, start};
+use crate::relocation::{begin, report, succeed, with_far};
 use qferry_conformance::sqs_client;
 use qferry_servers::{Moto, aws_settings};
 use serde_json::json;
+
+const KEY: &str = "KmsMasterKeyId";
 
 pub async fn before(origin: &str, more: &str) -> Gateway {
     start(&format!("{more}\n{}", config_for(&aws_settings(origin), ""))).await
@@ -132,4 +135,70 @@ async fn an_outage_is_a_503_and_a_receipt_outlasts_it() {
     gateway.delete("jobs", &held).await;
     assert_eq!(origin.attributes("jobs").await["ApproximateNumberOfMessagesNotVisible"], "0");
     assert_eq!(gateway.install.validate_online().0, 0);
+}
+
+async fn set(gateway: &Gateway, queue: &str, attributes: serde_json::Value) {
+    gateway
+        .call("SetQueueAttributes", json!({ "QueueUrl": queue, "Attributes": attributes }))
+        .await;
+}
+
+#[tokio::test]
+async fn a_queues_key_is_the_one_that_sqs_uses() {
+    let origin = start("").await;
+    let gateway = before(&origin.url, "").await;
+    let at_origin = async || {
+        let all = origin.attributes("jobs").await;
+        json!([all[KEY], all["KmsDataKeyReusePeriodSeconds"], all["SqsManagedSseEnabled"]])
+    };
+    gateway.create("jobs", json!({ KEY: "alias/one" })).await;
+    assert_eq!(at_origin().await, json!(["alias/one", "300", "false"]));
+    set(&gateway, "jobs", json!({ KEY: "alias/two", "KmsDataKeyReusePeriodSeconds": "60" })).await;
+    assert_eq!(at_origin().await, json!(["alias/two", "60", "false"]));
+    set(&gateway, "jobs", json!({ "SqsManagedSseEnabled": "true" })).await;
+    let managed = at_origin().await;
+    assert_eq!([&managed[0], &managed[2]], [&json!(null), &json!("true")]);
+
+    set(&origin, "jobs", json!({ KEY: "alias/theirs" })).await;
+    set(&gateway, "jobs", json!({ "VisibilityTimeout": "31" })).await;
+    assert_eq!(at_origin().await[0], "alias/theirs", "a key that was set at SQS is left alone");
+}
+
+#[tokio::test]
+async fn an_adopted_queue_keeps_its_key_and_follows_a_larger_size() {
+    let origin = start("").await;
+    let gateway = before(&origin.url, "").await;
+    origin.create("jobs", json!({ KEY: "alias/theirs", "MaximumMessageSize": "1024" })).await;
+    succeed(&gateway, &["import", "--from", "main"]).await;
+    for key in ["alias/other", ""] {
+        let change = json!({ "QueueUrl": "jobs", "Attributes": { KEY: key } });
+        assert_eq!(gateway.refused("SetQueueAttributes", change).await, "UnsupportedOperation");
+    }
+    set(&gateway, "jobs", json!({ "MaximumMessageSize": "4096" })).await;
+    gateway.send("jobs", &"x".repeat(4096)).await;
+    assert_eq!(origin.attributes("jobs").await[KEY], "alias/theirs");
+}
+
+#[tokio::test]
+async fn a_queue_with_a_key_does_not_move_into_an_sqs_queue_that_lacks_it() {
+    let origin = start("").await;
+    let gateway = start(&with_far(&aws_settings(&origin.url))).await;
+    origin.create("jobs", json!({})).await;
+    gateway.create("jobs", json!({ KEY: "alias/ours" })).await;
+    begin(&gateway, "jobs", "far").await;
+    eventually(async || report(&gateway, "jobs").await.to_string().contains(KEY)).await;
+    gateway.send("jobs", "stays").await;
+    assert_eq!(origin.visible("jobs").await, 0);
+}
+
+#[tokio::test]
+async fn high_throughput_is_turned_on_and_off_at_sqs() {
+    let origin = start("").await;
+    let gateway = before(&origin.url, "").await;
+    let mode = |scope, limit| json!({ "DeduplicationScope": scope, "FifoThroughputLimit": limit });
+    let limit = async || origin.attributes("jobs.fifo").await["FifoThroughputLimit"].take();
+    gateway.create("jobs.fifo", mode("messageGroup", "perMessageGroupId")).await;
+    assert_eq!(limit().await, "perMessageGroupId");
+    set(&gateway, "jobs.fifo", mode("queue", "perQueue")).await;
+    assert_eq!(limit().await, "perQueue");
 }

@@ -74,16 +74,17 @@ impl Keyring {
     }
 }
 
-/// Refuses to turn on encryption for an adopted queue. The gateway does not change that queue's
-/// encryption at SQS, so the attribute would be untrue.
+/// Refuses to change the encryption of an adopted queue. Its direct clients may depend on that
+/// encryption, so the gateway leaves it alone at SQS, and a changed attribute would be untrue.
 pub fn check_change(queue: &LiveQueue, changed: &QueueAttributes) -> Result<()> {
-    let is_encrypted =
-        |it: &QueueAttributes| it.kms_key.is_some() || it.managed_sse != ManagedSse::Off;
+    let is_managed = |it: &QueueAttributes| it.managed_sse != ManagedSse::Off;
+    let differs = changed.kms_key != queue.attributes.kms_key
+        || is_managed(changed) != is_managed(&queue.attributes);
     let is_adopted =
         is_passed_through(&queue.card) && queue.placement.resource.starts_with(ADOPTED);
-    if is_adopted && is_encrypted(changed) && !is_encrypted(&queue.attributes) {
+    if is_adopted && differs {
         return Err(Code::Unsupported.because(format!(
-            "{} is adopted, and its encryption is SQS's own. Turn it on there, then delete the \
+            "{} is adopted, and its encryption is SQS's own. Change it there, then delete the \
              queue here and import it again.",
             queue.record.name
         )));

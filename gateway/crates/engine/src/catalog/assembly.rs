@@ -74,6 +74,7 @@ impl Assembler {
             retention_seconds: attributes.retention_seconds,
             delay_seconds: attributes.delay_seconds,
             visibility_seconds: attributes.visibility_seconds,
+            attributes: Arc::clone(&attributes.values),
             visibility_changes: card.visibility.changes,
             native_redrive: None,
             hold: hold.map(Arc::new),
