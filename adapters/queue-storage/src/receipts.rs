@@ -76,7 +76,8 @@ impl QueueStorage {
             _ if !failure.is_stale_receipt() => Err(failure.error),
             Some(since) if is_recent(since) => Ok(Verdict::Unsettled),
             Some(_) => Ok(Verdict::Lapsed),
-            None if failure.code == "MessageNotFound" => Ok(Verdict::Gone),
+            // The service answers 404 both for a deleted message and for a replaced receipt. In
+            // neither case is the message in flight under this receipt.
             None => Ok(Verdict::Superseded),
         }
     }

@@ -218,3 +218,17 @@ async fn validate_names_a_missing_permission_and_another_store_is_refused() {
         tokio::task::spawn_blocking(move || wrong_key.validate_online()).await.unwrap();
     assert!(code == 1 && printed.contains("403") && !printed.contains("AAAA"), "{printed}");
 }
+
+#[tokio::test]
+async fn a_late_change_is_told_that_its_message_is_not_in_flight() {
+    let (_account, gateway) = Account::with_queue(ALIASED).await;
+    gateway.send("q", "one").await;
+    let first = gateway.take("q", "one").await;
+    gateway.hide("q", &first, 0).await;
+    let second = gateway.take("q", "one").await;
+    let mut late = with_handle("q", &first);
+    late["VisibilityTimeout"] = json!(60);
+    assert_eq!(gateway.refused("ChangeMessageVisibility", late).await, "MessageNotInflight");
+    gateway.delete("q", &second).await;
+    assert_eq!(gateway.visible("q").await, 0);
+}
