@@ -154,3 +154,22 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations: {summary: The audit log of a is losing records.}
+
+  - name: a Pub/Sub subscription is deleted, and another cannot be checked
+    interval: 1m
+    input_series:
+      - {series: 'qferry_backend_level{job="qferry",backend="events",level="lost_subscriptions"}', values: 0x4 1x20}
+      - {series: 'qferry_backend_level{job="qferry",backend="events",level="unchecked_subscriptions"}', values: 1x25}
+    alert_rule_test:
+      - {alertname: QferrySubscriptionLost, eval_time: 4m, exp_alerts: []}
+      - alertname: QferrySubscriptionLost
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: qferry, backend: events, severity: critical}
+            exp_annotations: {summary: "A queue on backend events has lost its Pub/Sub subscription, and its sends fail."}
+      - {alertname: QferrySubscriptionsUnchecked, eval_time: 11m, exp_alerts: []}
+      - alertname: QferrySubscriptionsUnchecked
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: qferry, backend: events, severity: warning}
+            exp_annotations: {summary: "Backend events cannot check its Pub/Sub subscriptions, so a deleted one would go unnoticed."}

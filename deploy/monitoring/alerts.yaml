@@ -61,6 +61,19 @@ groups:
         annotations:
           summary: Messages left {{ $labels.queue }} without being deleted by a consumer ({{ $labels.event }}).
 
+      - alert: QferrySubscriptionLost
+        expr: max by (job, backend) (qferry_backend_level{level="lost_subscriptions"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A queue on backend {{ $labels.backend }} has lost its Pub/Sub subscription, and its sends fail.
+
+      - alert: QferrySubscriptionsUnchecked
+        expr: max by (job, backend) (qferry_backend_level{level="unchecked_subscriptions"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Backend {{ $labels.backend }} cannot check its Pub/Sub subscriptions, so a deleted one would go unnoticed.
+
       - alert: QferryNotificationsDropped
         expr: |
           sum by (job, account, region, topic) (

@@ -16,7 +16,9 @@ use std::time::Duration;
 /// How often messages that wait for their group's rate, or for their copy, are looked at.
 const PERIOD: Duration = Duration::from_millis(100);
 const KEEP_LINK_FOR: Duration = Duration::from_secs(2);
-const PULL_WAIT: Duration = Duration::from_secs(5);
+const DATABASE_WAIT: Duration = Duration::from_secs(5);
+/// A pull that is cut short loses its copies, so it gets nearly all the time that a step has.
+const PULL_WAIT: Duration = Duration::from_secs(25);
 const COPIES_PER_PULL: usize = 500;
 const GROUPS_AT_ONCE: usize = 32;
 
@@ -39,7 +41,8 @@ impl Copies {
     async fn keep_publishing(&self, wake_signal: WakeSignal) {
         loop {
             let taken =
-                tokio::time::timeout(PULL_WAIT, self.database.take_unpublished(&self.queue)).await;
+                tokio::time::timeout(DATABASE_WAIT, self.database.take_unpublished(&self.queue))
+                    .await;
             match taken.ok().and_then(Result::ok).flatten() {
                 Some(messages) if messages.is_empty() => drop(wake_signal.within(PERIOD).await),
                 Some(messages) => drop(step(&self.host.meter, self.publish(messages)).await),

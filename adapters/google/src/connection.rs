@@ -1,5 +1,6 @@
 //! gRPC to Google: TLS, credentials, and the counting and classifying of each call.
 
+use crate::channels::Channels;
 use crate::error::classify;
 use google_cloud_auth::credentials::{CacheableResource, Credentials};
 use qferry_contract::{Error, ErrorKind, Meter, Result};
@@ -18,7 +19,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(30);
 const MOST_ANSWER_BYTES: usize = 64 << 20;
 
 pub struct Connection {
-    channel: Channel,
+    channels: Channels,
     credentials: Option<Credentials>,
     meter: Arc<Meter>,
 }
@@ -41,7 +42,7 @@ impl Connection {
         let builder =
             builder.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(KEEP_ALIVE);
         Ok(Self {
-            channel: builder.keep_alive_timeout(KEEP_ALIVE).connect_lazy(),
+            channels: Channels::new(builder.keep_alive_timeout(KEEP_ALIVE)),
             credentials,
             meter,
         })
@@ -89,7 +90,8 @@ impl Connection {
         Out: prost::Message + Default + 'static,
     {
         self.meter.count(operation(method));
-        let mut grpc = tonic::client::Grpc::new(self.channel.clone())
+        let channel = self.channels.take();
+        let mut grpc = tonic::client::Grpc::new(Channel::clone(&channel))
             .max_decoding_message_size(MOST_ANSWER_BYTES);
         grpc.ready().await.map_err(|why| Status::from_error(why.into()))?;
         let path = http::uri::PathAndQuery::from_static(method);

@@ -3,6 +3,7 @@
 //! This crate is internal to qferry.
 
 mod access;
+mod channels;
 mod connection;
 mod credentials;
 mod error;

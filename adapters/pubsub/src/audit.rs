@@ -2,7 +2,7 @@
 
 use crate::client::Client;
 use crate::proto::{self, Subscription, Topic};
-use crate::resources::{ACK_DEADLINE_SECONDS, MAX_RECEIVES, RETENTION, number};
+use crate::resources::{ACK_DEADLINE_SECONDS, MAX_RECEIVES, RETENTION, is_attached, number};
 use crate::settings::Settings;
 use qferry_contract::{Result, names};
 use qferry_google::{PROJECT_PERMISSIONS, lacking_permissions};
@@ -77,7 +77,7 @@ fn drift(it: &Subscription, topic: &str) -> impl Iterator<Item = &'static str> +
     let pushes = it.push_config.as_ref().is_some_and(|push| !push.push_endpoint.is_empty());
     let exports = it.bigquery_config.is_some() || it.cloud_storage_config.is_some();
     let checks = [
-        (it.topic != topic || it.detached, "is cut off from its topic"),
+        (!is_attached(it, topic), "is cut off from its topic"),
         (
             it.expiration_policy.is_none_or(|policy| policy.ttl.is_some()),
             "has an expiration policy, and will be deleted when idle",

@@ -2,9 +2,13 @@
 
 use crate::client::{Client, Pulled};
 use crate::proto::PubsubMessage;
-use crate::resources::{ACK_DEADLINE_SECONDS, Wanted};
+use crate::puller::Puller;
+use crate::resources::Wanted;
+use crate::subscription_checks::SubscriptionChecks;
+use crate::unclaimed;
 use async_trait::async_trait;
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use qferry_contract::assignment::assign_fairly;
 use qferry_contract::broker::{Fate, Fetched, Sorted, fate_of};
 use qferry_contract::{
@@ -12,12 +16,14 @@ use qferry_contract::{
     Maintained, Outgoing, Queue, Receipt, Result, Settlement, Verdict, VisibilityChange, envelope,
     names,
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::Instant;
 use uuid::Uuid;
 
-/// Google advises against pulls that return at once: they can come back empty from a backlog.
-const SHORTEST_PULL: Duration = Duration::from_secs(1);
+/// Queues that other replicas delete would otherwise stay in memory for good.
+const FORGET_PULLER_AFTER: Duration = Duration::from_secs(2 * 86_400);
 
 /// These name the queue that a message was sent to. The broker's dead-lettering keeps them.
 const RESOURCE: &str = "qferry-resource";
@@ -26,8 +32,11 @@ const ARN: &str = "qferry-queue";
 const SET_ASIDE_SECONDS: u32 = 31 * 86_400;
 
 pub struct PubSub {
-    pub client: Client,
-    pub host: Host,
+    client: Arc<Client>,
+    host: Host,
+    /// By resource, with the time of the last claim.
+    pullers: Mutex<HashMap<String, (Arc<Puller>, Instant)>>,
+    checks: SubscriptionChecks,
 }
 
 fn ack_id(receipt: &Receipt) -> String {
@@ -35,6 +44,19 @@ fn ack_id(receipt: &Receipt) -> String {
 }
 
 impl PubSub {
+    pub fn new(client: Client, host: Host) -> Self {
+        let (pullers, checks) = Default::default();
+        Self { client: Arc::new(client), host, pullers, checks }
+    }
+
+    fn puller(&self, queue: &Queue) -> Arc<Puller> {
+        let (now, mut pullers) = (Instant::now(), self.pullers.lock());
+        let new = || (Puller::new(&self.client, &self.host, &queue.resource), now);
+        let (puller, used_at) = pullers.entry(queue.resource.clone()).or_insert_with(new);
+        *used_at = now;
+        Arc::clone(puller)
+    }
+
     fn judge(&self, queue: &Queue, claim: &Claim, pulled: Pulled) -> Fate {
         let mut native = pulled.message.unwrap_or_default();
         let fetched = Fetched {
@@ -96,10 +118,12 @@ impl Backend for PubSub {
             redrive: queue.native_redrive.clone(),
             ordered: false,
         };
-        self.client.ensure(&wanted).await
+        self.client.ensure(&wanted).await.inspect(|()| self.checks.forget(&queue.resource))
     }
 
     async fn retire(&self, queue: &Queue) -> Result<()> {
+        self.checks.forget(&queue.resource);
+        self.pullers.lock().remove(&queue.resource);
         self.client.remove(&queue.resource).await
     }
 
@@ -116,29 +140,32 @@ impl Backend for PubSub {
             return Err(Error::new(ErrorKind::Refused, "Pub/Sub cannot delay a message"));
         }
         let packed = messages.iter().map(|entry| native(queue, envelope::pack(&entry.message)));
-        self.client.publish(&queue.resource, packed.collect()).await
+        let (client, name) = (&self.client, &queue.resource);
+        let publish = client.publish(name, packed.collect());
+        self.checks.guard(name, publish, client.is_subscribed(name)).await
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        let wait = claim.max_wait.max(SHORTEST_PULL);
-        let mut sorted = Sorted::default();
-        for pulled in self.client.pull(&queue.resource, claim.wanted(), wait).await? {
-            sorted.add(self.judge(queue, claim, pulled));
+        let (puller, mut sorted) = (self.puller(queue), Sorted::default());
+        let found = puller.take(claim.wanted(), claim.max_wait).await?;
+        if found.is_empty() && claim.uncounted {
+            puller.check_that_pulls_deliver().await?;
         }
+        found.into_iter().for_each(|pulled| sorted.add(self.judge(queue, claim, pulled)));
         let assignments = assign_fairly(vec![std::mem::take(&mut sorted.ready)], &claim.receives);
         let mut timeouts = Vec::new();
         for (assignment, receive) in assignments.iter().zip(&claim.receives) {
             timeouts
                 .extend(assignment.iter().map(|one| (receive.visibility_seconds, &one.receipt)));
         }
-        timeouts.retain(|(seconds, _)| *seconds != ACK_DEADLINE_SECONDS);
+        // Even a timeout that equals the ack deadline is set, since part of that may have passed.
         self.hide(queue, timeouts).await.map_err(Error::with_unknown_effect)?;
         // If this fails, they come back when their deadline ends.
         if !sorted.unreadable.is_empty() && self.set_aside(queue, &sorted.unreadable).await.is_err()
         {
             sorted.unreadable.clear();
         }
-        // The pull did the waiting. Only one that came back at once needs a pause.
+        // The claim did the waiting, so the next one can follow soon.
         let claimed = sorted.into_claimed(assignments, claim);
         Ok(Claimed { next_due: Some(Duration::from_millis(10)), ..claimed })
     }
@@ -164,7 +191,10 @@ impl Backend for PubSub {
     }
 
     async fn purge(&self, queue: &Queue) -> Result<()> {
-        self.client.seek(&queue.resource, self.host.clock.now()).await
+        unclaimed::record_purge(&self.host, &queue.resource).await?;
+        self.client.seek(&queue.resource, self.host.clock.now()).await?;
+        self.puller(queue).forget_ready();
+        Ok(())
     }
 
     async fn counts(&self, _: &Queue) -> Result<Counts> {
@@ -172,6 +202,8 @@ impl Backend for PubSub {
     }
 
     async fn maintain(&self) -> Result<Maintained> {
+        self.pullers.lock().retain(|_, (_, used_at)| used_at.elapsed() < FORGET_PULLER_AFTER);
+        self.checks.report(&self.host.meter);
         Ok(Maintained::default())
     }
 

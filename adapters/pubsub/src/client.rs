@@ -21,7 +21,7 @@ const MOST_ACK_IDS: usize = 1000;
 const PULL: &str = "/google.pubsub.v1.Subscriber/Pull";
 
 pub struct Client {
-    pub(crate) connection: Connection,
+    pub connection: Connection,
     pub(crate) project: String,
     pub prefix: String,
 }

@@ -6,9 +6,13 @@
 mod audit;
 mod backend;
 mod client;
+mod probe;
+mod puller;
 mod resources;
 mod settings;
 mod setup;
+mod subscription_checks;
+mod unclaimed;
 
 pub use client::{Client, Pulled};
 pub use googleapis_tonic_google_pubsub_v1::google::pubsub::v1 as proto;

@@ -19,7 +19,7 @@ impl qferry_contract::Settings for Settings {
     async fn open(&self, host: Host) -> Result<Box<dyn Backend>> {
         let client = self.client(Arc::clone(&host.meter))?;
         client.stamp(host.control_id).await?;
-        Ok(Box::new(PubSub { client, host }))
+        Ok(Box::new(PubSub::new(client, host)))
     }
 
     async fn audit(&self) -> Result<Vec<String>> {

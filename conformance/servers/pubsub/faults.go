@@ -21,19 +21,26 @@ type faults struct {
 	sync.Mutex
 	planned map[string][]string
 	calls   map[string]int
+	open    map[string]int
 	denied  []string
 	token   string
 	stopped bool
+	// The quota of administrator calls is spent.
+	exhausted bool
 }
 
+var onMessages = []string{"Publish", "Pull", "Acknowledge", "ModifyAckDeadline"}
+
 func newFaults() *faults {
-	return &faults{planned: map[string][]string{}, calls: map[string]int{}}
+	return &faults{planned: map[string][]string{}, calls: map[string]int{}, open: map[string]int{}}
 }
 
 // The commands:
 //
 //	next METHOD FAULT...  the next calls each meet a fault: a status's number, lose, stall, empty or pass
 //	calls METHOD          prints how many there were
+//	open METHOD           prints how many are being served
+//	exhaust               every call but those on messages is over the quota
 //	deny PERMISSION       TestIamPermissions leaves it out
 //	token TOKEN           every call needs this bearer token
 //	stop, start           while stopped, every call is unavailable; messages are kept
@@ -45,6 +52,10 @@ func (f *faults) obey(words []string) string {
 		f.planned[words[1]] = append(f.planned[words[1]], words[2:]...)
 	case len(words) == 2 && words[0] == "calls":
 		return strconv.Itoa(f.calls[words[1]])
+	case len(words) == 2 && words[0] == "open":
+		return strconv.Itoa(f.open[words[1]])
+	case len(words) == 1 && words[0] == "exhaust":
+		f.exhausted = true
 	case len(words) == 2 && words[0] == "deny":
 		f.denied = append(f.denied, words[1])
 	case len(words) == 2 && words[0] == "token":
@@ -68,6 +79,9 @@ func (f *faults) next(ctx context.Context, method string) string {
 	if f.stopped {
 		return strconv.Itoa(int(codes.Unavailable))
 	}
+	if f.exhausted && !slices.Contains(onMessages, method) {
+		return strconv.Itoa(int(codes.ResourceExhausted))
+	}
 	if len(f.planned[method]) == 0 {
 		return ""
 	}
@@ -76,8 +90,17 @@ func (f *faults) next(ctx context.Context, method string) string {
 	return fault
 }
 
+func (f *faults) countOpen(method string, change int) {
+	f.Lock()
+	defer f.Unlock()
+	f.open[method] += change
+}
+
 func (f *faults) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
-	switch fault := f.next(ctx, path.Base(info.FullMethod)); fault {
+	method := path.Base(info.FullMethod)
+	f.countOpen(method, 1)
+	defer f.countOpen(method, -1)
+	switch fault := f.next(ctx, method); fault {
 	case "", "pass":
 		return serve(ctx, request)
 	case "empty":
@@ -91,7 +114,7 @@ func (f *faults) intercept(ctx context.Context, request any, info *grpc.UnarySer
 		}
 		return nil, status.Error(codes.Unavailable, "the answer was lost")
 	default:
-		return nil, status.Error(codes.Code(must(strconv.Atoi(fault))), "injected")
+		return nil, status.Error(codes.Code(number(fault)), "injected")
 	}
 }
 

@@ -1,30 +1,28 @@
 // Serves Google's pstest, an in-memory Pub/Sub, on loopback.
 //
-// It prints its address, takes the commands of faults.go on stdin, and ends with stdin.
+// It prints its address, takes the commands of faults.go and service.go on stdin, and ends with stdin.
 package main
 
 import (
 	"bufio"
-	"context"
 	"flag"
 	"fmt"
 	"log"
 	"net"
 	"os"
+	"strconv"
 	"strings"
-	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"cloud.google.com/go/pubsub/v2/pstest"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 const (
 	mostRequestBytes = 10_000_000
-	week             = 7 * 24 * time.Hour
+	// Google's front ends allow about this many calls at once on a connection.
+	mostStreams = 100
 )
 
 func main() {
@@ -32,10 +30,11 @@ func main() {
 	key := flag.String("key", "", "the certificate's key")
 	flag.Parse()
 
-	faults := newFaults()
+	faults, service := newFaults(), newService()
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(mostRequestBytes),
-		grpc.ChainUnaryInterceptor(faults.intercept, asTheServiceDoes),
+		grpc.MaxConcurrentStreams(mostStreams),
+		grpc.ChainUnaryInterceptor(faults.intercept, service.intercept),
 		grpc.UnknownServiceHandler(faults.testPermissions),
 	}
 	if *cert != "" {
@@ -50,29 +49,16 @@ func main() {
 
 	fmt.Println(listener.Addr())
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		fmt.Println(faults.obey(strings.Fields(lines.Text())))
+		if words := strings.Fields(lines.Text()); service.obey(words) {
+			fmt.Println("ok")
+		} else {
+			fmt.Println(faults.obey(words))
+		}
 	}
 }
 
-// Steps around two places where pstest is not as the service is documented.
-func asTheServiceDoes(ctx context.Context, request any, _ *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
-	switch it := request.(type) {
-	case *pb.SeekRequest:
-		// It would copy in, without their content, the messages that any topic got since that time.
-		it.Target = &pb.SeekRequest_Time{Time: timestamppb.New(time.Now().Add(time.Hour))}
-	case *pb.Subscription:
-		capRetention(it)
-	case *pb.UpdateSubscriptionRequest:
-		capRetention(it.Subscription)
-	}
-	return serve(ctx, request)
-}
-
-// pstest takes up to 7 days, and the service 31.
-func capRetention(subscription *pb.Subscription) {
-	if wanted := subscription.GetMessageRetentionDuration().AsDuration(); wanted > week && wanted <= 31*24*time.Hour {
-		subscription.MessageRetentionDuration = durationpb.New(week)
-	}
+func number(text string) int {
+	return must(strconv.Atoi(text))
 }
 
 func must[T any](value T, err error) T {

@@ -24,7 +24,7 @@ impl PubSub {
         Ok(Self { emulator: Mutex::new(emulator), endpoint })
     }
 
-    /// Gives it one of the commands in `pubsub/faults.go`.
+    /// Gives it one of the commands in `pubsub/faults.go` and `pubsub/service.go`.
     pub fn command(&self, line: &str) -> Result<String> {
         let answer = self.emulator.lock().map_err(|_| anyhow!("a test has panicked"))?.ask(line)?;
         ensure!(!answer.starts_with("unknown"), answer);

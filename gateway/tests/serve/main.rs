@@ -23,6 +23,7 @@ mod postgres;
 mod promotion;
 mod protocols;
 mod pubsub;
+mod pubsub_service;
 mod queue_storage;
 mod queues;
 mod release;

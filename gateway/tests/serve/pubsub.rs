@@ -10,7 +10,7 @@ const RESOURCE_EXHAUSTED: u8 = 8;
 const PERMISSION_DENIED: u8 = 7;
 const UNAVAILABLE: u8 = 14;
 
-async fn with_queue() -> (PubSub, Gateway) {
+pub async fn with_queue() -> (PubSub, Gateway) {
     let broker = PubSub::start().unwrap();
     let gateway = start(&config_for(&broker.settings(), "")).await;
     gateway.create("q", json!({})).await;
@@ -28,7 +28,7 @@ pub async fn subscription(broker: &PubSub, queue: &str) -> proto::Subscription {
     all.into_iter().find(|one| one.name.contains(&format!("/qferry-{queue}-"))).unwrap()
 }
 
-fn redrive_after_five(queue: &str) -> Value {
+pub fn redrive_after_five(queue: &str) -> Value {
     json!({ "RedrivePolicy": json!({ "deadLetterTargetArn": arn(queue), "maxReceiveCount": 5 }).to_string() })
 }
 
@@ -164,9 +164,9 @@ async fn only_owned_resources_are_touched() {
 async fn validate_names_a_missing_permission_and_a_drifted_setting() {
     let (broker, gateway) = with_queue().await;
     assert_eq!(gateway.install.validate_online().0, 0);
-    let mut changed = subscription(&broker, "q").await;
-    changed.expiration_policy = None;
-    direct(&broker).update(changed).await.unwrap();
+    let found = subscription(&broker, "q").await;
+    let changed = proto::Subscription { expiration_policy: None, ..found.clone() };
+    direct(&broker).update(&found, changed).await.unwrap();
     broker.command("deny pubsub.topics.delete").unwrap();
     let (code, printed) = gateway.install.validate_online();
     assert_eq!(code, 1);
