@@ -22,6 +22,9 @@ pub async fn audit(settings: &Settings, namespace: &Namespace) -> Result<Vec<Str
             None => findings.push(format!("queue {name} of {queues} does not exist")),
         }
     }
+    if namespace.describe(&stamp).await.ok().flatten().is_some_and(|it| it.enable_partitioning) {
+        findings.push(stamp::partitioned(&stamp));
+    }
     // A role on single queues cannot read this.
     let (tier, configured) =
         (namespace.tier().await.ok().flatten(), format!("{:?}", settings.tier));

@@ -13,8 +13,14 @@ pub async fn check(
     may_create: bool,
 ) -> Result<()> {
     let queue = names::stamp(prefix);
-    if may_create {
-        namespace.ensure(&queue, &Description::default()).await?;
+    let found = match may_create {
+        true => namespace.ensure(&queue, &Description::default()).await,
+        false => namespace.describe(&queue).await,
+    };
+    match found {
+        Ok(found) if !found.as_ref().is_some_and(|it| it.enable_partitioning) => {}
+        Err(fault) if fault.cause != Cause::NeedsPartitions => return Err(fault.into()),
+        _ => return Err(Error::new(ErrorKind::Unusable, partitioned(&queue))),
     }
     let explain = |fault: Fault| match fault.cause {
         Cause::Missing => Error::new(ErrorKind::Unusable, missing(&queue)),
@@ -41,4 +47,14 @@ pub async fn check(
 
 pub fn missing(queue: &str) -> String {
     format!("an inventory needs a plain queue named {queue}, to keep the control store's id")
+}
+
+/// A peek at a partitioned queue need not give its oldest message, and duplicates are detected only
+/// within a partition (`service-bus-partitioning`).
+pub fn partitioned(queue: &str) -> String {
+    format!(
+        "the queue {queue} must not be partitioned, or two control stores could both take the \
+         prefix. A partitioned Premium namespace allows no other queue, so use a namespace with \
+         one partition"
+    )
 }

@@ -19,7 +19,7 @@ pub struct Description {
     pub duplicate_detection_history_time_window: Option<Span>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_delivery_count: Option<u32>,
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing, deserialize_with = "count")]
     pub message_count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
@@ -40,8 +40,15 @@ pub struct Description {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "PascalCase", default)]
 pub struct CountDetails {
+    #[serde(deserialize_with = "count")]
     pub active_message_count: Option<u64>,
+    #[serde(deserialize_with = "count")]
     pub scheduled_message_count: Option<u64>,
+}
+
+/// The service's counts can drift below zero, and such a count says nothing about the queue.
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<i64>::deserialize(deserializer)?.and_then(|count| count.try_into().ok()))
 }
 
 /// Whole seconds, written as an ISO 8601 duration.

@@ -27,6 +27,8 @@ pub enum Cause {
     Full,
     TooLarge,
     LockLost,
+    /// The namespace is partitioned, and the queue that was asked for is not.
+    NeedsPartitions,
     /// The broker's own wait ran out, as when no session is free.
     TimedOut,
     Conflict,
@@ -52,6 +54,11 @@ impl Fault {
         Self { may_have_happened: true, ..self }
     }
 
+    /// For a step that comes before the operation itself.
+    pub(crate) fn without_effect(self) -> Self {
+        Self { may_have_happened: false, ..self }
+    }
+
     /// `otherwise` says what happened, if the broker gave no reason.
     pub(crate) fn of_amqp(error: Option<definitions::Error>, otherwise: &str) -> Self {
         let Some(error) = error else { return Self::unavailable(otherwise) };
@@ -63,7 +70,8 @@ impl Fault {
     pub(crate) fn of_condition(condition: &str, description: &str) -> Self {
         let fault = |cause| Self::new(cause, format!("{condition}: {description}"));
         match condition.split_once(':').map_or(condition, |(_, name)| name) {
-            "not-found" => fault(Cause::Missing),
+            "not-found" if names_missing_entity(description) => fault(Cause::Missing),
+            "not-found" => fault(Cause::Unavailable),
             "unauthorized-access" | "auth-failed" => fault(Cause::Denied),
             "server-busy" => fault(Cause::Throttled),
             "resource-limit-exceeded" => fault(Cause::Full),
@@ -84,6 +92,7 @@ impl Fault {
     pub(crate) fn of_status(status: i32, detail: &str) -> Self {
         let fault = |cause| Self::new(cause, format!("status {status}: {detail}"));
         match status {
+            400 if detail.contains("partitioned namespace") => fault(Cause::NeedsPartitions),
             401 => fault(Cause::Denied),
             403 => fault(Cause::Full),
             404 => fault(Cause::Missing),
@@ -94,6 +103,14 @@ impl Fault {
             _ => fault(Cause::Other),
         }
     }
+}
+
+/// The broker also says `amqp:not-found` of a session or a link that is closing. Microsoft's
+/// JavaScript client tells a missing queue from those by these words.
+fn names_missing_entity(description: &str) -> bool {
+    let text = description.to_ascii_lowercase();
+    text.contains("status-code: 404")
+        || (text.contains("the messaging entity") && text.contains("could not be found"))
 }
 
 impl Display for Fault {
@@ -109,6 +126,7 @@ impl From<Fault> for Error {
         let kind = match fault.cause {
             Cause::Throttled => return Self::throttled(THROTTLING_PAUSE, fault),
             Cause::Missing => ErrorKind::Fenced,
+            Cause::NeedsPartitions => ErrorKind::Unusable,
             Cause::Full => ErrorKind::Full,
             Cause::TooLarge => ErrorKind::Refused,
             Cause::Conflict | Cause::LockLost => ErrorKind::Conflict,

@@ -1,7 +1,7 @@
 //! Requests to a queue's node (`service-bus-amqp-request-response`).
 
 use super::amqp::read_message;
-use super::{Answer, BrokerMessage, Cause, Fault, Node, Outcome, Receiver};
+use super::{Answer, BrokerMessage, Cause, Fault, Link, Node, Outcome, Receiver};
 use fe2o3_amqp::types::primitives::{Array, Value};
 use uuid::Uuid;
 
@@ -21,14 +21,14 @@ impl Node {
             Locked::Message(token) => ("com.microsoft:renew-lock", tokens(*token), "expirations"),
             Locked::Session(id) => ("com.microsoft:renew-session-lock", session(id), "expiration"),
         };
-        let reply = self.request(operation, &[(LINK_NAME, link.name())], map([entry])).await?;
+        let reply = self.request(operation, about(link).as_slice(), map([entry])).await?;
         match field(&reply, answer).map(|value| first(value).unwrap_or(value)) {
             Some(Value::Timestamp(until)) => Ok(until.milliseconds()),
             _ => Err(Fault::new(Cause::Other, "a renewal's answer has no time")),
         }
     }
 
-    /// Settles a message whose delivery has had its one disposition on the link.
+    /// Settles a message whose link has ended, or whose delivery has had its one disposition there.
     pub async fn settle(&self, link: &Receiver, token: Uuid, outcome: Outcome) -> Answer<()> {
         let status = |status: &str| ("disposition-status", Value::String(status.into()));
         let mut entries = match outcome {
@@ -40,8 +40,9 @@ impl Node {
         };
         entries.push(tokens(token));
         entries.extend(link.session().map(|(id, _)| session(id)));
-        let about = [(LINK_NAME, link.name())];
-        self.request("com.microsoft:update-disposition", &about, map(entries)).await.map(drop)
+        self.request("com.microsoft:update-disposition", about(link).as_slice(), map(entries))
+            .await
+            .map(drop)
     }
 
     /// The oldest message, which it leaves as it is.
@@ -54,6 +55,11 @@ impl Node {
             _ => Ok(None),
         }
     }
+}
+
+/// As in Microsoft's clients, a request names the link that took the lock only while that is open.
+fn about(link: &Receiver) -> Option<(&str, &str)> {
+    link.is_open().then(|| (LINK_NAME, link.name()))
 }
 
 fn tokens(token: Uuid) -> (&'static str, Value) {

@@ -28,13 +28,12 @@ pub struct Namespace {
 }
 
 /// Tokens belong to a connection, and end with it.
-struct AuthorizedConnection {
-    connection: Connection,
-    tokens: Arc<Tokens>,
-}
+struct AuthorizedConnection(Arc<Tokens>);
 
 struct Tokens {
-    cbs: Node,
+    connection: Connection,
+    /// It is opened again on the same connection, since closing that would end every lock.
+    cbs: Reopening<Node>,
     credential: Credential,
     /// By audience.
     grants: Mutex<HashMap<String, Grant>>,
@@ -48,7 +47,7 @@ struct Grant {
 
 impl Link for AuthorizedConnection {
     fn is_open(&self) -> bool {
-        self.tokens.cbs.is_open()
+        self.0.connection.is_open()
     }
 }
 
@@ -97,17 +96,16 @@ impl Namespace {
 
     async fn channel_for(&self, path: &str) -> Answer<Channel> {
         let line = self.line.get(Box::pin(self.connect())).await?;
-        let user = line.tokens.authorize(&self.endpoint.audience(path)).await?;
-        line.connection.begin(user)
+        let user = line.0.authorize(&self.endpoint.audience(path)).await;
+        line.0.connection.begin(user.map_err(Fault::without_effect)?)
     }
 
     async fn connect(&self) -> Answer<AuthorizedConnection> {
         let connection = Connection::open(&self.endpoint, Arc::clone(&self.meter)).await?;
-        let cbs = Node::attach(connection.begin(Arc::default())?, "$cbs").await?;
-        let (credential, grants) = (self.credential.clone(), Mutex::default());
-        let tokens = Arc::new(Tokens { cbs, credential, grants });
+        let (credential, (cbs, grants)) = (self.credential.clone(), Default::default());
+        let tokens = Arc::new(Tokens { connection, cbs, credential, grants });
         tokio::spawn(keep_fresh(Arc::downgrade(&tokens)));
-        Ok(AuthorizedConnection { connection, tokens })
+        Ok(AuthorizedConnection(tokens))
     }
 }
 
@@ -120,11 +118,20 @@ impl Tokens {
         }
     }
 
+    async fn open_cbs(&self) -> Answer<Node> {
+        let channel = self.connection.begin(Arc::default())?;
+        self.connection.close_if_silent(Node::attach(channel, "$cbs")).await
+    }
+
     async fn put(&self, audience: &str) -> Answer<Arc<()>> {
         let token = timeout(SIGN_IN_TIMEOUT, self.credential.token(audience)).await;
         let token = token.map_err(|_| Fault::unavailable("no token from Entra ID in time"))??;
         let about = [("type", token.kind), ("name", audience)];
-        self.cbs.request("put-token", &about, Value::String(token.text)).await?;
+        self.cbs
+            .get(self.open_cbs())
+            .await?
+            .request("put-token", &about, Value::String(token.text))
+            .await?;
         let refresh_at = Instant::now() + token.lasts / 2;
         let mut grants = self.grants.lock();
         let grant =
@@ -146,7 +153,9 @@ impl Tokens {
 async fn keep_fresh(tokens: Weak<Tokens>) {
     loop {
         sleep(REFRESH_PERIOD).await;
-        let Some(tokens) = tokens.upgrade().filter(|tokens| tokens.cbs.is_open()) else { return };
+        let Some(tokens) = tokens.upgrade().filter(|tokens| tokens.connection.is_open()) else {
+            return;
+        };
         let tokens = &tokens;
         let refresh = |audience: String| async move {
             if let Err(fault) = tokens.put(&audience).await {

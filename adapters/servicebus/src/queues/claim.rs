@@ -5,7 +5,7 @@ use super::generation::is_purged;
 use super::holds::key_of;
 use super::lock::Lock;
 use super::settle::SET_ASIDE;
-use crate::client::{Answer, Arrival, Locked, Outcome};
+use crate::client::{Answer, Arrival, Locked, Outcome, Receiver};
 use crate::entities::{MIN_LOCK, lock_duration};
 use futures::future::join_all;
 use qferry_contract::assignment::assign_fairly;
@@ -13,10 +13,13 @@ use qferry_contract::broker::{Fate, Fetched, Sorted, fate_of};
 use qferry_contract::{Claim, Claimed, Delivery, Queue, Receipt, Result, Sequence};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 /// The broker has no "answer at once", so even a short poll gives it this long.
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
+/// The least time that a claim gives the broker to lock a free session. Microsoft promises none.
+const SHORTEST_ACCEPT: Duration = Duration::from_secs(1);
 /// How long a session that was just locked may take to give its first message.
 const SESSION_WAIT: Duration = Duration::from_secs(1);
 /// SQS's own limit on messages in flight.
@@ -120,14 +123,11 @@ impl Round<'_> {
         let resumed = self.open.holds.lock().resume_groups(receives.len());
         let free = self.open.shared.session_slots.saturating_sub(self.open.held().1);
         let fresh = (receives.len() - resumed.len()).min(free).min(fetch_size.sessions);
-        // The claim waits for all its requests, so a request may wait long only if it is the only
-        // one.
-        self.waited = fresh == 1 && resumed.is_empty() && !self.claim.max_wait.is_zero();
-        let wait = if self.waited { self.claim.max_wait } else { Duration::ZERO };
+        self.waited = fresh > 0 && resumed.is_empty() && !self.claim.max_wait.is_zero();
         let sources = resumed.into_iter().map(Some).chain(std::iter::repeat_n(None, fresh));
-        let mut fetches = Vec::new();
+        let (has_group, mut fetches) = (CancellationToken::new(), Vec::new());
         for (source, receive) in sources.zip(receives) {
-            fetches.push(self.fetch_batch(source, receive.max_messages, wait.max(SHORTEST_WAIT)));
+            fetches.push(self.fetch_batch(source, receive.max_messages, &has_group));
         }
         let batches = join_all(fetches).await;
         let found = batches.iter().filter(|batch| matches!(batch, Ok(Some(_)))).count();
@@ -142,17 +142,33 @@ impl Round<'_> {
         Ok(batches.into_iter().map(assignment).map(Option::unwrap_or_default).collect())
     }
 
+    /// Once the claim has a group, its other requests get only a moment more, so that they do not
+    /// hold that group up. A session that is locked and then given up counts no delivery.
+    async fn next_session(&self, has_group: &CancellationToken) -> Answer<Option<Receiver>> {
+        let OpenQueue { shared, name, .. } = self.open;
+        let wait = self.claim.max_wait.max(SHORTEST_ACCEPT);
+        let too_late = async {
+            has_group.cancelled().await;
+            sleep(SHORTEST_WAIT).await;
+        };
+        tokio::select! {
+            biased;
+            link = shared.namespace.next_session(name, wait) => link,
+            () = too_late => Ok(None),
+        }
+    }
+
     async fn fetch_batch(
         &self,
         resumed: Option<(Arc<Lock>, Vec<i64>)>,
         most: usize,
-        wait: Duration,
+        has_group: &CancellationToken,
     ) -> Answer<Option<Batch>> {
-        let OpenQueue { shared, name, holds, .. } = self.open;
+        let holds = &self.open.holds;
         let (lock, due) = match resumed {
             Some((lock, due)) => (lock, Some(due)),
             None => {
-                let link = shared.namespace.next_session(name, wait).await?.map(Arc::new);
+                let link = self.next_session(has_group).await?.map(Arc::new);
                 let Some((link, (id, until))) =
                     link.as_ref().and_then(|it| Some((it, it.session()?)))
                 else {
@@ -164,6 +180,7 @@ impl Round<'_> {
                 (lock, None)
             }
         };
+        has_group.cancel();
         let most = due.as_ref().map_or(most, |due| most.min(due.len()));
         let arrivals = lock.link.fetch(most as u32, SESSION_WAIT).await;
         let arrivals = arrivals.inspect_err(|_| holds.lock().end_fetch(&lock))?;

@@ -1,6 +1,6 @@
 //! One of the broker's locks: on a message, or on a session and all that came from it.
 
-use crate::client::{Locked, Receiver, unix_millis};
+use crate::client::{Link, Locked, Receiver, unix_millis};
 use crate::entities::MIN_LOCK;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -45,6 +45,15 @@ impl Lock {
 
     pub fn renewed(&self, until: i64) {
         *self.times.lock() = Times::of(Some(until), self.length);
+    }
+
+    /// A session's lock ends with its link. A message's stays, and is used through the queue's node.
+    pub fn outlasts_link(&self) -> bool {
+        matches!(self.on, Locked::Message(_))
+    }
+
+    pub fn has_ended_with_link(&self) -> bool {
+        !self.outlasts_link() && !self.link.is_open()
     }
 
     pub fn has_run_out(&self, now: Instant) -> bool {

@@ -8,7 +8,7 @@ use super::generation::is_purged;
 use super::holds::Hold;
 use super::lock::Lock;
 use super::settle::is_final;
-use crate::client::{Link, Locked, Outcome};
+use crate::client::{Locked, Outcome};
 use futures::future::join_all;
 use qferry_contract::timing::LEASE;
 use std::sync::{Arc, Weak};
@@ -43,7 +43,7 @@ impl OpenQueue {
             let (lock, is_over) = (&hold.lock, hold.hidden_until <= now);
             let may_try = hold.failed_at.is_none_or(|at| at + PAUSE <= now);
             let is_hopeless = is_over && hold.failed_at.is_some() && lock.has_run_out(now);
-            if is_hopeless || !lock.link.is_open() {
+            if is_hopeless || lock.has_ended_with_link() {
                 lost.push(key);
             } else if may_try && is_purged(hold.generation, generation) {
                 ending.push((key, Outcome::Complete));

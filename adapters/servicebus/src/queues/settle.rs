@@ -66,7 +66,7 @@ impl OpenQueue {
     ) -> std::result::Result<usize, Verdict> {
         let (key, now, mut holds) = (key_of(&change.receipt), Instant::now(), self.holds.lock());
         let hold = holds.usable(key)?;
-        if !hold.lock.link.is_open() {
+        if hold.lock.has_ended_with_link() {
             return Err(holds.lost(key));
         }
         let used = (now - hold.received_at).as_secs_f64().ceil() as u32;
@@ -76,7 +76,8 @@ impl OpenQueue {
         }
         hold.hidden_until = now + Duration::from_secs(seconds.into());
         let id = Arc::as_ptr(&hold.lock).addr();
-        if !hold.lock.covers(hold.hidden_until) {
+        // Once the link has ended, only a renewal shows whether the broker still has the lock.
+        if !hold.lock.covers(hold.hidden_until) || !hold.lock.link.is_open() {
             short_locks.insert(id, Arc::clone(&hold.lock));
         }
         Ok(id)
@@ -107,11 +108,15 @@ impl OpenQueue {
     }
 
     async fn tell_broker(&self, hold: &Hold, outcome: Outcome) -> Answer<()> {
-        let link = &hold.lock.link;
-        if hold.failed_at.is_some() && link.is_open() {
-            return self.node().await?.settle(link, hold.token, outcome).await;
+        let (lock, link) = (&hold.lock, &hold.lock.link);
+        if hold.failed_at.is_none() || lock.has_ended_with_link() {
+            match link.settle(hold.delivery_id, outcome).await {
+                Err(fault)
+                    if !fault.may_have_happened && lock.outlasts_link() && !link.is_open() => {}
+                answer => return answer,
+            }
         }
-        link.settle(hold.delivery_id, outcome).await
+        self.node().await?.settle(link, hold.token, outcome).await
     }
 
     fn record(&self, key: Uuid, outcome: Outcome, answer: Answer<()>) -> Answer<Verdict> {

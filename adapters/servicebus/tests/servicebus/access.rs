@@ -138,3 +138,31 @@ async fn a_link_outlives_its_first_entra_token_only_if_the_next_is_good() {
     };
     assert_eq!(tokio::join!(outlives(true), outlives(false)), (true, false));
 }
+
+#[tokio::test]
+async fn a_partitioned_namespace_is_refused_with_the_reason() {
+    let (fake, settings) = fake();
+    fake.switch(|switches| switches.partitioned = true);
+    let refusal = async || {
+        let error = settings.open(host()).await.err().unwrap();
+        assert!(
+            error.kind == ErrorKind::Unusable && error.message.contains("partition"),
+            "{error}"
+        );
+    };
+    refusal().await;
+    let by_hand = Description { enable_partitioning: true, ..Description::default() };
+    settings.client(Arc::default()).unwrap().create("qferry-owner", &by_hand).await.unwrap();
+    refusal().await;
+    assert!(settings.audit().await.unwrap().concat().contains("partition"));
+}
+
+#[tokio::test]
+async fn a_negative_count_is_unknown_and_spoils_nothing_else() {
+    let rig = Rig::classic().await;
+    rig.fake.switch(|switches| switches.scheduled_count_error = -1);
+    let counts = rig.backend.counts(&rig.queue).await.unwrap();
+    assert_eq!((counts.visible, counts.delayed), (Some(0), None));
+    rig.backend.provision(&rig.queue).await.unwrap();
+    assert_eq!(rig.settings.audit().await.unwrap(), [""; 0]);
+}

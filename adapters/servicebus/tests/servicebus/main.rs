@@ -4,6 +4,7 @@
 mod access;
 mod faults;
 mod inventory;
+mod links;
 mod locks;
 mod purge;
 mod rig;

@@ -6,11 +6,11 @@ use crate::faults::{Fault, Faults, Operation, Refusal};
 use crate::frames::WINDOW;
 use crate::ids::{LinkId, SessionId};
 use crate::link_state::{Kind, Link};
-use crate::{Tier, now};
+use crate::{Switches, Tier, now};
 use fe2o3_amqp::frames::amqp::{Frame, FrameBody};
 use fe2o3_amqp::types::definitions::Handle;
 use fe2o3_amqp::types::performatives::{Begin, Close, End};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use tokio::sync::mpsc::UnboundedSender;
 use uuid::Uuid;
 
@@ -42,6 +42,7 @@ pub struct Broker {
     pub tier: Tier,
     pub access: Access,
     pub faults: Faults,
+    pub switches: Switches,
     pub entities: BTreeMap<String, Entity>,
     pub peers: HashMap<u64, Peer>,
     pub sessions: HashMap<SessionId, Session>,
@@ -53,9 +54,20 @@ pub struct Broker {
 
 impl Broker {
     pub fn new(tier: Tier) -> Self {
-        let (faults, entities, peers, sessions, links, waiting) = Default::default();
+        let (faults, switches, entities, peers, sessions, links, waiting) = Default::default();
         let access = Access::new();
-        Self { tier, access, faults, entities, peers, sessions, links, waiting, last_peer: 0 }
+        Self {
+            tier,
+            access,
+            faults,
+            switches,
+            entities,
+            peers,
+            sessions,
+            links,
+            waiting,
+            last_peer: 0,
+        }
     }
 
     pub fn connect(&mut self, outbox: UnboundedSender<Frame>, max_frame_bytes: usize) -> u64 {
@@ -199,8 +211,13 @@ impl Broker {
             .iter_mut()
             .filter_map(|(name, it)| it.pass_time(now).then(|| name.clone()));
         due.collect::<Vec<_>>().iter().for_each(|name| self.serve(name));
+        let is_delayed = |link: &&Link| {
+            link.drained_at.is_some() || matches!(link.kind, Kind::AwaitsSession { .. })
+        };
+        let delayed = self.links.values().filter(is_delayed).map(|link| link.queue().to_owned());
+        delayed.collect::<HashSet<_>>().iter().for_each(|name| self.serve(name));
         let gave_up =
-            |link: &Link| matches!(link.kind, Kind::AwaitsSession { until } if until <= now);
+            |link: &Link| matches!(link.kind, Kind::AwaitsSession { until, .. } if until <= now);
         self.detach_where(Refusal::NO_SESSION, |_, _, link| gave_up(link));
     }
 
@@ -211,6 +228,9 @@ impl Broker {
         self.detach_where(Refusal::DENIED, |broker, id, link| {
             link.path != "$cbs" && !broker.has_token(id.peer, &link.path)
         });
+        if self.switches.detaches_idle_links {
+            self.detach_idle_since(now - 1000);
+        }
         let is_late =
             |peer: &Peer| peer.tokens.is_empty() && peer.connected_at + TOKEN_DEADLINE <= now;
         let late = self.peers.iter().filter(|(_, peer)| is_late(peer)).map(|(id, _)| *id);

@@ -5,7 +5,7 @@ use crate::entity::{Disposal, Lock};
 use crate::faults::{Operation, Refusal};
 use crate::ids::{LinkId, SessionId};
 use crate::link_state::Kind;
-use crate::now;
+use crate::{after, now};
 use fe2o3_amqp::types::definitions::{ErrorCondition, ReceiverSettleMode, Role, SenderSettleMode};
 use fe2o3_amqp::types::messaging::{DeliveryState, Rejected};
 use fe2o3_amqp::types::performatives::{Disposition, Flow};
@@ -25,6 +25,8 @@ impl Broker {
         };
         let (count, credit) = (flow.delivery_count.unwrap_or(0), flow.link_credit.unwrap_or(0));
         (link.limit, link.drain) = (count.saturating_add(credit), flow.drain);
+        link.used_at = now();
+        link.drained_at = link.drained_at.or(flow.drain.then(|| after(self.switches.drain_delay)));
         if link.kind == Kind::TakesReplies { self.send_replies(id) } else { self.wait_in_line(id) }
     }
 
@@ -45,14 +47,16 @@ impl Broker {
     }
 
     fn serve_link(&mut self, queue: &str, id: LinkId) -> Option<bool> {
-        if let Kind::AwaitsSession { .. } = self.links.get(&id)?.kind {
-            let Some(session) = self.entities.get(queue)?.free_session() else { return Some(true) };
+        if let Kind::AwaitsSession { from, .. } = self.links.get(&id)?.kind {
+            let free = self.entities.get(queue)?.free_session().filter(|_| from <= now());
+            let Some(session) = free else { return Some(true) };
             self.lock_session(id, session);
         }
         while self.deliver(queue, id).is_some() {}
         let link = self.links.get_mut(&id)?;
-        if !link.drain {
-            return Some(link.credit() > 0);
+        link.drained_at.take_if(|time| *time <= now());
+        if !link.drain || link.drained_at.is_some() {
+            return Some(link.credit() > 0 || link.drain);
         }
         link.delivery_count += link.credit();
         self.send_flow(id);

@@ -21,6 +21,8 @@ pub enum Fault {
     Throttle,
     /// Refused as over the quota.
     Full,
+    /// Refused with `amqp:not-found`, for a reason that has nothing to do with the queue.
+    NotFound,
     /// Not applied, and the connection is cut. The REST API answers 500.
     DropConnection,
     /// As `DropConnection`, but applied first.
@@ -47,6 +49,7 @@ impl Fault {
             None | Some(Self::LoseReply) => Ok(()),
             Some(Self::Throttle) => Err(Refusal::THROTTLED),
             Some(Self::Full) => Err(Refusal::FULL),
+            Some(Self::NotFound) => Err(Refusal::SESSION_CLOSING),
             Some(Self::DropConnection) => Err(Refusal::BROKEN),
         }
     }
@@ -64,6 +67,9 @@ impl Refusal {
     /// Microsoft's client recognizes an error by this text.
     pub const MISSING: Self =
         Self(404, "amqp:not-found", "The messaging entity 'it' could not be found.");
+    pub const SESSION_CLOSING: Self =
+        Self(500, "amqp:not-found", "The session channel '1' cannot be found in connection '7'.");
+    pub const DETACHED: Self = Self(500, "amqp:link:detach-forced", "The link is force detached.");
     pub const DENIED: Self = Self(401, "amqp:unauthorized-access", "No valid token has the right.");
     pub const TOO_LARGE: Self = Self(403, "amqp:link:message-size-exceeded", "It is too large.");
     pub const LOCK_LOST: Self =

@@ -21,10 +21,12 @@ mod requests;
 mod rest;
 mod sends;
 mod settings;
+mod switches;
 
 pub use access::Right;
 pub use faults::{Fault, Operation};
 pub use settings::Tier;
+pub use switches::Switches;
 
 use anyhow::Result;
 use broker::Broker;
@@ -79,6 +81,15 @@ impl FakeServiceBus {
         self.broker.lock().faults.add(operation, fault);
     }
 
+    pub fn switch(&self, change: impl FnOnce(&mut Switches)) {
+        change(&mut self.broker.lock().switches);
+    }
+
+    /// Detaches the links to `$cbs`, and the receivers that have no session.
+    pub fn detach_links(&self) {
+        self.broker.lock().detach_idle_since(i64::MAX);
+    }
+
     /// What every token may do from now on. At first that is everything.
     pub fn set_rights(&self, rights: &[Right]) {
         self.broker.lock().access.rights = rights.to_vec();
@@ -86,7 +97,7 @@ impl FakeServiceBus {
 
     /// Takes this text for a token of Entra ID, for a time.
     pub fn admit_bearer(&self, token: &str, lasts: Duration) {
-        self.broker.lock().access.bearers.insert(token.into(), now() + lasts.as_millis() as i64);
+        self.broker.lock().access.bearers.insert(token.into(), after(lasts));
     }
 
     pub fn drop_connections(&self) {
@@ -107,6 +118,10 @@ impl Drop for FakeServiceBus {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
+}
+
+fn after(delay: Duration) -> i64 {
+    now() + delay.as_millis() as i64
 }
 
 /// Unix milliseconds, as are all times here.

@@ -13,6 +13,7 @@ pub enum Kind {
     Receives(Subqueue),
     /// Its attach has had no answer yet.
     AwaitsSession {
+        from: i64,
         until: i64,
     },
 }
@@ -25,6 +26,10 @@ pub struct Link {
     /// The delivery count at which credit runs out.
     pub limit: u32,
     pub drain: bool,
+    /// When the drain that is under way may end.
+    pub drained_at: Option<i64>,
+    /// When the link last carried a message, or got credit.
+    pub used_at: i64,
     pub partial: Option<(Transfer, Vec<u8>)>,
     pub replies: VecDeque<Vec<u8>>,
     pub is_answered: bool,

@@ -6,7 +6,7 @@ use crate::entity::{Lock, Subqueue};
 use crate::faults::{Operation, Refusal};
 use crate::ids::{LinkId, SessionId};
 use crate::link_state::{Kind, Link};
-use crate::now;
+use crate::{after, now};
 use fe2o3_amqp::frames::amqp::FrameBody;
 use fe2o3_amqp::types::definitions::Role;
 use fe2o3_amqp::types::messaging::TargetArchetype;
@@ -46,6 +46,8 @@ impl Broker {
             delivery_count,
             limit,
             drain,
+            drained_at: None,
+            used_at: now(),
             partial,
             replies,
             is_answered,
@@ -107,7 +109,10 @@ impl Broker {
                 Some(Value::Uint(millis)) => *millis,
                 _ => DEFAULT_SESSION_WAIT,
             };
-        link.kind = Kind::AwaitsSession { until: now() + i64::from(wait) };
+        link.kind = Kind::AwaitsSession {
+            from: after(self.switches.session_delay),
+            until: now() + i64::from(wait),
+        };
         self.wait_in_line(id);
     }
 
@@ -167,6 +172,14 @@ impl Broker {
         let chosen =
             self.links.iter().filter(|(id, link)| which(self, **id, link)).map(|(id, _)| *id);
         chosen.collect::<Vec<_>>().into_iter().for_each(|id| self.detach(id, Some(why)));
+    }
+
+    pub fn detach_idle_since(&mut self, time: i64) {
+        self.detach_where(Refusal::DETACHED, |_, _, link| {
+            let is_to_cbs = link.path == "$cbs" && link.kind == Kind::Requests;
+            let has_no_credit = link.kind == Kind::Receives(Subqueue::Main) && link.credit() == 0;
+            (is_to_cbs || has_no_credit) && link.used_at <= time
+        });
     }
 
     pub fn forget_links(&mut self, which: impl Fn(&LinkId) -> bool) {

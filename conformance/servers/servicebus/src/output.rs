@@ -5,6 +5,7 @@ use crate::entity::Stored;
 use crate::faults::Refusal;
 use crate::frames::{WINDOW, encode};
 use crate::ids::LinkId;
+use crate::now;
 use bytes::Bytes;
 use fe2o3_amqp::frames::amqp::FrameBody;
 use fe2o3_amqp::types::definitions::Role;
@@ -63,7 +64,7 @@ impl Broker {
         };
         let (message, delivery_id) = (Bytes::from(message), session.next_delivery_id);
         let frames = message.len().div_ceil(room);
-        link.delivery_count = link.delivery_count.wrapping_add(1);
+        (link.delivery_count, link.used_at) = (link.delivery_count.wrapping_add(1), now());
         session.next_delivery_id += 1;
         session.next_outgoing_id += frames as u32;
         session.unsettled.extend(token.map(|token| (delivery_id, (id, token))));

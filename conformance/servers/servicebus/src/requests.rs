@@ -100,8 +100,9 @@ impl Broker {
         self.access.allows(Right::Listen)?;
         let entity = self.entities.get_mut(queue).ok_or(Refusal::MISSING)?;
         let until = now() + entity.settings.lock;
-        // A lock is of use only through the connection that took it, while its link lives.
-        let is_ours = |link: LinkId| link.peer == peer && self.links.contains_key(&link);
+        // A lock is of use only through the connection that took it. That of a message without a
+        // session outlasts its link, as Microsoft's clients expect.
+        let is_ours = |link: LinkId| link.peer == peer;
         let held_tokens = || {
             let tokens = request.tokens()?;
             let all_held = tokens.iter().all(|token| entity.holder(*token).is_some_and(is_ours));

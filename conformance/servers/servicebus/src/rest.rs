@@ -51,6 +51,7 @@ impl Broker {
         let query: HashMap<_, _> =
             form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).collect();
         query.get("api-version").ok_or(Refusal::invalid("The api-version is missing."))?;
+        let error = self.switches.scheduled_count_error;
         let number = |name| query.get(name).and_then(|text| text.parse().ok());
         match (method.as_str(), path.as_str()) {
             ("GET", "$namespaceinfo") => {
@@ -62,12 +63,16 @@ impl Broker {
                 let page = page.take(number("$top").unwrap_or(MAX_PAGE).min(MAX_PAGE));
                 Ok((
                     200,
-                    feed(&page.map(|(name, entity)| describe(name, entity)).collect::<String>()),
+                    feed(
+                        &page
+                            .map(|(name, entity)| describe(name, entity, error))
+                            .collect::<String>(),
+                    ),
                 ))
             }
             // A queue that is missing is an empty feed, and no 404.
             ("GET", name) => {
-                Ok((200, self.entities.get(name).map_or(feed(""), |it| describe(name, it))))
+                Ok((200, self.entities.get(name).map_or(feed(""), |it| describe(name, it, error))))
             }
             ("PUT", name) => self.put(name, headers.contains_key(IF_MATCH), body),
             ("DELETE", name) => {
@@ -81,35 +86,41 @@ impl Broker {
 
     fn put(&mut self, name: &str, is_update: bool, body: &str) -> Answer {
         let settings = Settings::parse(body, self.tier)?;
+        if self.switches.partitioned && !settings.partitioned {
+            return Err(Refusal::invalid(
+                "SubCode=40000. Non-partitioned entities are not allowed in partitioned namespace. \
+                 The property EnablePartitioning must be set to true.",
+            ));
+        }
         let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
         let fixed = |it: &Settings| (it.sessions, it.dedup_window.is_some());
         match (self.entities.get_mut(name), is_update) {
             (None, false) if is_plain && (1..=260).contains(&name.len()) => {
                 let entity = self.entities.entry(name.into()).or_insert(Entity::new(settings));
-                Ok((201, describe(name, entity)))
+                Ok((201, describe(name, entity, 0)))
             }
             (None, false) => Err(Refusal::invalid("The name is not allowed.")),
             (None, true) => Err(Refusal::MISSING),
             (Some(_), false) => Err(Refusal(409, "", "SubCode=40900. The entity exists.")),
             (Some(entity), true) if fixed(&entity.settings) == fixed(&settings) => {
                 entity.settings = settings;
-                Ok((200, describe(name, entity)))
+                Ok((200, describe(name, entity, 0)))
             }
             (Some(_), true) => Err(Refusal::invalid("Sessions and duplicate detection are fixed.")),
         }
     }
 }
 
-fn describe(name: &str, entity: &Entity) -> String {
+fn describe(name: &str, entity: &Entity, scheduled_count_error: i64) -> String {
     let Census { ready, locked, scheduled, dead_lettered } = entity.census();
     let counts = [
-        ("Active", ready + locked),
-        ("DeadLetter", dead_lettered),
-        ("Scheduled", scheduled),
+        ("Active", (ready + locked) as i64),
+        ("DeadLetter", dead_lettered as i64),
+        ("Scheduled", scheduled as i64 + scheduled_count_error),
         ("Transfer", 0),
         ("TransferDeadLetter", 0),
     ];
-    let total: usize = counts.iter().map(|(_, count)| count).sum();
+    let total: i64 = counts.iter().map(|(_, count)| count).sum();
     let count =
         |(kind, count)| format!("<d2p1:{kind}MessageCount>{count}</d2p1:{kind}MessageCount>");
     let time = |event| format!("<{event}At>0001-01-01T00:00:00Z</{event}At>");

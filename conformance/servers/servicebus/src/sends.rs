@@ -6,6 +6,7 @@ use crate::frames::{WINDOW, decode};
 use crate::ids::{LinkId, SessionId};
 use crate::link_state::Kind;
 use crate::links::SEND_CREDIT;
+use crate::now;
 use fe2o3_amqp::types::definitions::Role;
 use fe2o3_amqp::types::messaging::Body;
 use fe2o3_amqp::types::performatives::Transfer;
@@ -29,7 +30,8 @@ impl Broker {
             session.our_window.checked_sub(1).ok_or(Refusal::invalid("The window is closed."))?;
         // The client may have sent it before our detach reached it.
         let Some(link) = self.links.get_mut(&id) else { return Ok(()) };
-        let more = part.more;
+        let (more, is_to_cbs) = (part.more, link.path == "$cbs");
+        link.used_at = now();
         let (_, message) = link.partial.get_or_insert((part, Vec::new()));
         message.extend_from_slice(payload);
         if message.len() > MAX_TRANSFER_BYTES || link.credit() == 0 {
@@ -53,6 +55,9 @@ impl Broker {
                     admitted.and_then(|()| broker.store(id, first.message_format, &message));
                 answer(broker, verdict);
             }),
+            Kind::Requests if is_to_cbs && self.switches.unanswered_tokens > 0 => {
+                self.switches.unanswered_tokens -= 1;
+            }
             Kind::Requests => {
                 answer(self, Ok(()));
                 self.take_request(id, decode(&message)?)?;

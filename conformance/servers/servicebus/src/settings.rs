@@ -42,6 +42,7 @@ pub struct Settings {
     written: Vec<(&'static str, String)>,
     pub lock: i64,
     pub sessions: bool,
+    pub partitioned: bool,
     pub dedup_window: Option<i64>,
     pub time_to_live: i64,
     pub max_deliveries: u32,
@@ -91,6 +92,7 @@ impl Settings {
         Some(Self {
             lock: millis(text("LockDuration")?).filter(|it| (5_000..=300_000).contains(it))?,
             sessions: text("RequiresSession")?.parse().ok()?,
+            partitioned: text("EnablePartitioning")?.parse().ok()?,
             dedup_window: text("RequiresDuplicateDetection")?
                 .parse::<bool>()
                 .ok()?

@@ -14,7 +14,8 @@ pub const MOST_HELD_GROUPS: usize = 1000;
 /// Every message that the source has, if its counts cover them all.
 pub fn stored(card: &Card, counts: Counts) -> Option<u64> {
     let hidden = match card.counts.visible_includes_hidden {
-        true => counts.delayed.unwrap_or(0),
+        true if card.counts.delayed => counts.delayed?,
+        true => 0,
         false => counts.in_flight? + counts.delayed?,
     };
     Some(counts.visible? + hidden)
@@ -114,8 +115,10 @@ mod tests {
         assert_eq!(once("aws-classic", DELAYED), None);
         assert_eq!(once("queue-storage-classic", [Some(0), None, None]), Some(11));
         assert_eq!(once("servicebus-classic", [Some(0), None, Some(1)]), None);
+        assert_eq!(once("servicebus-classic", [Some(0), None, None]), Some(900 + 11));
         assert_eq!(once("servicebus-classic", [None; 3]), Some(900 + 11));
         assert_eq!(once("pubsub-classic", [None; 3]), Some(600 + 11));
+        assert_eq!(left("pubsub-classic", "ours", &[(100, [None; 3])]), Some([611, 720]));
     }
 
     #[test]

@@ -98,11 +98,7 @@ impl Channel {
             false => state.receiving.peer.clone().filter(|peer| peer.source.is_some()),
         };
         let peer = self.until(wait + ANSWER_TIMEOUT, accepted).await;
-        let peer = peer.map_err(|mut fault| {
-            fault.may_have_happened = false;
-            fault
-        });
-        peer?.ok_or_else(Fault::silence)
+        peer.map_err(Fault::without_effect)?.ok_or_else(Fault::silence)
     }
 
     /// Sends a message, and waits until the broker has accepted it.

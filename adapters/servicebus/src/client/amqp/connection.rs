@@ -28,7 +28,7 @@ pub struct Connection {
     channel_max: u16,
     frame_payload: usize,
     meter: Arc<Meter>,
-    _pump: AbortOnDropHandle<()>,
+    pump: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
@@ -37,6 +37,7 @@ struct Sessions {
     by_our_channel: HashMap<u16, Arc<Session>>,
     ours_by_theirs: HashMap<u16, u16>,
     ended: Option<Fault>,
+    frames_read: u64,
 }
 
 /// Ends every session, however the task that moves frames stops.
@@ -78,8 +79,23 @@ impl Connection {
             channel_max: open.channel_max.0,
             frame_payload: (frame_bytes - FRAME_OVERHEAD) as usize,
             meter,
-            _pump: AbortOnDropHandle::new(pump),
+            pump: AbortOnDropHandle::new(pump),
         })
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.sessions.lock().ended.is_none()
+    }
+
+    /// Runs `exchange`. If it fails, and the broker has sent no frame at all in that time, the
+    /// connection is taken for dead and closed.
+    pub async fn close_if_silent<T>(&self, exchange: impl Future<Output = Answer<T>>) -> Answer<T> {
+        let before = self.sessions.lock().frames_read;
+        let answer = exchange.await;
+        if answer.is_err() && self.sessions.lock().frames_read == before {
+            self.pump.abort();
+        }
+        answer
     }
 
     /// The channel keeps `token_user` for as long as it lives.
@@ -100,6 +116,7 @@ impl Connection {
 async fn read(mut stream: SplitStream<Wire>, sessions: &Mutex<Sessions>) -> Answer<()> {
     while let Some(Frame { channel, body }) = stream.next().await.transpose().map_err(broken)? {
         let mut sessions = sessions.lock();
+        sessions.frames_read += 1;
         match &body {
             FrameBody::Close(close) => {
                 // Its condition is about the connection, and says nothing of any queue.

@@ -117,6 +117,7 @@ fn body_of(reply: Sections) -> Answer<Value> {
     match (status, text(["errorCondition", "error-condition"]), reply.body) {
         (200..300, _, Body::Value(value)) => Ok(value.0),
         (200..300, ..) => Ok(Value::Null),
+        (404, Some("amqp:not-found"), _) => Err(Fault::of_status(status, description)),
         (_, Some(condition), _) => Err(Fault::of_condition(condition, description)),
         (_, None, _) => Err(Fault::of_status(status, description)),
     }

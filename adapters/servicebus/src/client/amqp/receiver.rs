@@ -1,7 +1,7 @@
 //! A link that receives from a queue, or from one session of it.
 
 use super::channel::link_to;
-use super::session::State;
+use super::session::{Delivery, State};
 use super::{ANSWER_TIMEOUT, Arrival, Channel};
 use crate::client::{Answer, Cause, Fault, Link};
 use fe2o3_amqp::frames::amqp::FrameBody;
@@ -13,11 +13,21 @@ use fe2o3_amqp::types::performatives::{Attach, Disposition};
 use fe2o3_amqp::types::primitives::{OrderedMap, Symbol, Value};
 use std::time::Duration;
 use tokio::sync::{Mutex, oneshot};
+use tokio::time::Instant;
 
 const SESSION_FILTER: &str = "com.microsoft:session-filter";
 const DEAD_LETTER: &str = "com.microsoft:dead-letter";
 /// The Unix epoch, in .NET's ticks of 100 ns.
 const EPOCH_TICKS: i64 = 621_355_968_000_000_000;
+
+/// How long a fetch that has messages waits for its drain to end. Their locks are running.
+const DRAIN_WAIT: Duration = Duration::from_secs(1);
+
+/// A link is closed if its drains have not ended for this long, which is what .NET's client allows.
+const DRAIN_LIMIT: Duration = Duration::from_secs(60);
+
+/// A message that has waited this long for a fetch has too little of its lock left.
+const STALE_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub enum Mode {
@@ -41,7 +51,9 @@ pub struct Receiver {
     channel: Channel,
     name: String,
     session: Option<(String, Option<i64>)>,
-    fetching: Mutex<()>,
+    locks_each_message: bool,
+    /// Locked for the length of a fetch. It holds the start of a drain that has not been seen to end.
+    draining_since: Mutex<Option<Instant>>,
 }
 
 impl Receiver {
@@ -71,7 +83,8 @@ impl Receiver {
             channel.until(ANSWER_TIMEOUT, |_| None::<()>).await?;
             return Err(Fault::silence());
         }
-        Ok(Self { channel, name, session, fetching: Mutex::new(()) })
+        let locks_each_message = matches!(mode, Mode::PeekLock);
+        Ok(Self { channel, name, session, locks_each_message, draining_since: Mutex::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -89,33 +102,67 @@ impl Receiver {
     }
 
     /// Waits up to `wait` for a first message, and takes what else is ready.
-    /// It leaves no credit with the broker, so nothing arrives between two fetches.
+    ///
+    /// It then drains the link's credit, so that nothing arrives between two fetches. A busy broker
+    /// can be slow to do that, and the link stays open meanwhile, since locks may depend on it.
     pub async fn fetch(&self, most: u32, wait: Duration) -> Answer<Vec<Arrival>> {
-        let _turn = self.fetching.lock().await;
+        let mut draining_since = self.draining_since.lock().await;
         let state = &self.channel.session.state;
+        self.release_stale().await?;
         self.channel.meter.count("receive");
         {
-            // A fetch that was dropped may have left credit, or messages.
+            // A slow drain, or a fetch that was dropped, may have left credit or messages.
             let mut state = state.lock();
-            let asked = state.receiving.credit() + state.inbox.len() as u32;
-            state.grant(most.saturating_sub(asked), false);
+            let left = state.receiving.credit();
+            let more = most.saturating_sub(left + state.inbox.len() as u32);
+            draining_since.take_if(|_| left == 0);
+            state.grant(more, false);
         }
         self.channel.until(wait, |state| (!state.inbox.is_empty()).then_some(())).await?;
+        let since = *draining_since.get_or_insert_with(Instant::now);
+        let is_drained = self.drain().await?;
+        let deliveries: Vec<_> = {
+            let inbox = &mut state.lock().inbox;
+            inbox.drain(..inbox.len().min(most as usize)).collect()
+        };
+        if is_drained {
+            *draining_since = None;
+        } else if deliveries.is_empty() {
+            if since.elapsed() > DRAIN_LIMIT {
+                self.close();
+            }
+            return Err(Fault::silence());
+        }
+        Ok(deliveries.into_iter().map(Arrival::from).collect())
+    }
+
+    /// Says whether the drain has ended.
+    async fn drain(&self) -> Answer<bool> {
+        let is_drained = |state: &mut State| state.receiving.credit() == 0;
         {
-            let mut state = state.lock();
-            if state.receiving.credit() > 0 {
+            let mut state = self.channel.session.state.lock();
+            if !is_drained(&mut state) {
                 state.grant(0, true);
             }
         }
-        let drained = |state: &mut State| {
-            let count = state.inbox.len().min(most as usize);
-            (state.receiving.credit() == 0).then(|| state.inbox.drain(..count).collect::<Vec<_>>())
-        };
-        let Some(deliveries) = self.channel.until(ANSWER_TIMEOUT, drained).await? else {
-            self.close();
-            return Err(Fault::silence());
-        };
-        Ok(deliveries.into_iter().map(Arrival::from).collect())
+        let has_news = |state: &mut State| is_drained(state) || !state.inbox.is_empty();
+        if self.channel.until(ANSWER_TIMEOUT, |it| has_news(it).then_some(())).await?.is_none() {
+            return Ok(false);
+        }
+        Ok(self.channel.until(DRAIN_WAIT, |it| is_drained(it).then_some(())).await?.is_some())
+    }
+
+    async fn release_stale(&self) -> Answer<()> {
+        let is_stale =
+            |it: &mut Delivery| self.locks_each_message && it.arrived_at.elapsed() > STALE_AFTER;
+        let stale: Vec<_> =
+            self.channel.session.state.lock().inbox.extract_if(.., is_stale).collect();
+        for delivery in stale {
+            // The only error is that the link has ended.
+            let released = self.settle(delivery.id, Outcome::Release).await;
+            released.map_err(Fault::unavailable)?;
+        }
+        Ok(())
     }
 
     /// Waits for the broker's answer, except to a release. A delivery takes one outcome this way.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
 
 pub const SENDER: Handle = Handle(0);
 pub const RECEIVER: Handle = Handle(1);
@@ -29,6 +30,7 @@ pub struct Delivery {
     pub id: u32,
     pub tag: Vec<u8>,
     pub payload: Vec<u8>,
+    pub arrived_at: Instant,
 }
 
 #[derive(Default)]
@@ -169,6 +171,7 @@ impl State {
             id: transfer.delivery_id.unwrap_or_default(),
             tag: transfer.delivery_tag.map(|tag| tag.into_vec()).unwrap_or_default(),
             payload: Vec::new(),
+            arrived_at: Instant::now(),
         });
         if delivery.payload.len() < MAX_DELIVERY_BYTES {
             delivery.payload.extend_from_slice(payload);
