@@ -2,8 +2,9 @@
 
 use crate::Capacity;
 use crate::error::{self, Effect};
+use crate::login::Login;
+use crate::regions::RegionCheck;
 use crate::resource_manager::ResourceManager;
-use azure_core::credentials::TokenCredential;
 use azure_core::http::Url;
 use azure_data_cosmos::diagnostics::DiagnosticsContext;
 use azure_data_cosmos::options::{
@@ -15,7 +16,7 @@ use azure_data_cosmos::{
     RoutingStrategy,
 };
 use parking_lot::Mutex;
-use qferry_contract::{Error, ErrorKind, Meter, Result};
+use qferry_contract::{Clock, Error, ErrorKind, Meter, Result};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,11 +28,9 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
 /// Twice an account's quota. Queues that other replicas delete would stay for good otherwise.
 const MAX_KNOWN_CONTAINERS: usize = 1000;
 
-pub enum Login {
-    Key(String),
-    /// With the account's address at Resource Manager.
-    Entra(Arc<dyn TokenCredential>, Url),
-}
+/// Microsoft's driver calls the Azure metadata address when it starts, unless this environment
+/// variable is set. The driver has no option for it.
+pub const NO_METADATA_CALL: &str = "COSMOS_DISABLE_IMDS";
 
 pub struct Account {
     pub database: DatabaseClient,
@@ -39,6 +38,7 @@ pub struct Account {
     /// An identity cannot create or delete containers at the account's own address.
     pub manager: Option<ResourceManager>,
     pub meter: Arc<Meter>,
+    regions: RegionCheck,
     containers: Mutex<HashMap<String, Arc<Container>>>,
 }
 
@@ -54,7 +54,13 @@ impl Account {
         database_name: &str,
         capacity: Capacity,
         meter: Arc<Meter>,
+        clock: Arc<dyn Clock>,
     ) -> Result<Self> {
+        if std::env::var(NO_METADATA_CALL).is_err() {
+            let message = format!("set {NO_METADATA_CALL}=1 in the gateway's environment");
+            return Err(Error::new(ErrorKind::Unusable, message));
+        }
+        let regions = RegionCheck::start(url.clone(), login.clone(), clock).await?;
         let (account, manager) = match login {
             Login::Key(key) => (AccountReference::with_authentication_key(url.into(), key), None),
             Login::Entra(credential, at) => {
@@ -74,11 +80,12 @@ impl Account {
         };
         let client = Box::pin(connect).await.map_err(|why| error::classify(&why, Effect::None))?;
         let database = client.database_client(database_name);
-        Ok(Self { database, capacity, manager, meter, containers: Mutex::default() })
+        Ok(Self { database, capacity, manager, meter, regions, containers: Mutex::default() })
     }
 
     /// The container, once any pause that it asked for is over.
     pub async fn container(&self, name: &str) -> Result<Arc<Container>> {
+        self.regions.require_fit().await?;
         let known = self.containers.lock().get(name).cloned();
         if let Some(container) = known {
             let until = *container.quiet_until.lock();

@@ -60,7 +60,7 @@ async fn differences(account: &Account, name: &str) -> Result<Vec<String>> {
     if !found.default_ttl.is_forever() {
         findings.push("has a time to live, which can delete messages early".into());
     }
-    if !has_indexes(&found, &containers::properties(name)) {
+    if !has_indexes(&found, &containers::least_properties(name)) {
         findings.push("lacks indexes that claims need".into());
     }
     // An identity cannot read throughput at the account, and a serverless account has none.

@@ -14,21 +14,34 @@ use qferry_documents::{Field, ORDERS};
 /// The property that holds a document's partition key.
 pub const PARTITION: &str = "partition";
 
-/// Only the searched fields are indexed. There is no time to live: it restarts with each write.
+/// Searches of a list also filter on a range of these fields, and each range filter needs a
+/// composite index of its own to be cheap ("Indexing policies").
+const RANGES: [[Field; 2]; 2] = [[Field::List, Field::Sent], [Field::List, Field::Claimed]];
+
 pub fn properties(name: &str) -> ContainerProperties {
+    indexed_by(name, ORDERS.into_iter().chain(RANGES))
+}
+
+/// What a container must have for its queries to work at all.
+pub fn least_properties(name: &str) -> ContainerProperties {
+    indexed_by(name, ORDERS.into_iter())
+}
+
+/// Only the searched fields are indexed. There is no time to live: it restarts with each write.
+fn indexed_by(name: &str, pairs: impl Iterator<Item = [Field; 2]>) -> ContainerProperties {
     let mut policy = IndexingPolicy::default().with_indexing_mode(IndexingMode::Consistent);
     policy.automatic = true;
     for field in Field::INDEXED.map(Field::name).into_iter().chain([PARTITION]) {
         policy = policy.with_included_path(format!("/{field}/?"));
     }
-    for order in ORDERS {
+    for pair in pairs {
         let rising = |field: Field| {
             CompositeIndexProperty::new(
                 format!("/{}", field.name()),
                 CompositeIndexOrder::Ascending,
             )
         };
-        let index = order.map(rising).into_iter();
+        let index = pair.map(rising).into_iter();
         policy = policy.with_composite_index(
             index.fold(CompositeIndex::default(), CompositeIndex::with_property),
         );

@@ -1,7 +1,8 @@
 //! The keys of a `cosmos` backend.
 
-use crate::account::{Account, Login};
+use crate::account::Account;
 use crate::capacity::Capacity;
+use crate::login::Login;
 use async_trait::async_trait;
 use azure_core::credentials::TokenCredential;
 use azure_core::http::Url;
@@ -68,7 +69,14 @@ impl Settings {
     }
 
     async fn open_with(&self, login: (Url, Login), host: Host) -> Result<Box<dyn Backend>> {
-        let account = Account::connect(login, &self.database, self.capacity, host.meter).await?;
+        let account = Account::connect(
+            login,
+            &self.database,
+            self.capacity,
+            host.meter,
+            Arc::clone(&host.clock),
+        )
+        .await?;
         let home = Home::new(Arc::new(account), host.clock, &self.prefix);
         Ok(Box::new(Documents::open(home, host.control_id, self.sweep_seconds).await?))
     }
@@ -160,8 +168,16 @@ impl qferry_contract::Settings for Settings {
 
     async fn audit(&self) -> Result<Vec<String>> {
         let login = self.login(|| self.credential())?;
-        let account =
-            Arc::new(Account::connect(login, &self.database, self.capacity, Arc::default()).await?);
+        let account = Arc::new(
+            Account::connect(
+                login,
+                &self.database,
+                self.capacity,
+                Arc::default(),
+                Arc::new(SystemClock),
+            )
+            .await?,
+        );
         let home = Home::new(Arc::clone(&account) as _, Arc::new(SystemClock), &self.prefix);
         crate::audit::audit(&account, &home).await
     }

@@ -6,6 +6,7 @@ mod completions;
 mod configuration;
 mod cost;
 mod declared;
+mod environment;
 mod explain;
 mod generated;
 mod online;

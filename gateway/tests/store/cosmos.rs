@@ -19,14 +19,15 @@ const PROFILES: [(&str, Option<Fifo>); 3] = [
 const MESSAGES: u64 = 10;
 const BACKLOG: usize = 100;
 
-/// The request units that the cards assume for a write, a quorum read and a quorum query.
-const PRICES: [f64; 3] = [5.0, 2.0, 4.6];
+/// The request units that the cards assume for a creation or a deletion, a replacement, a quorum
+/// read and a quorum query. The first two are from Microsoft's "Optimize request cost".
+const PRICES: [f64; 4] = [5.5, 11.0, 2.0, 4.6];
 
 /// What one message takes.
 #[derive(Debug, PartialEq)]
 struct Operations {
-    /// Document writes, point reads and queries.
-    billed: [u64; 3],
+    /// How many there are of each operation in [`PRICES`].
+    billed: [u64; 4],
     requests: u64,
 }
 
@@ -54,9 +55,11 @@ async fn measure(rig: &mut Rig, meter: &Meter, on: &Emulator, queue: &Queue) -> 
     rig.advance(seconds(300)).await;
     rig.sweep().await;
     // Dividing leaves out the sweep's own turn, which is no message's.
-    let writes = (traffic.writes + on.take_counters().writes) / MESSAGES;
+    let swept = on.take_counters();
+    let replaces = (traffic.replaces + swept.replaces) / MESSAGES;
+    let others = (traffic.writes + swept.writes) / MESSAGES - replaces;
     let requests = batches + reads + queries;
-    (Operations { billed: [writes, reads, queries], requests }, traffic.rows / MESSAGES)
+    (Operations { billed: [others, replaces, reads, queries], requests }, traffic.rows / MESSAGES)
 }
 
 async fn a_message_costs_what_its_card_says_whatever_the_backlog() {

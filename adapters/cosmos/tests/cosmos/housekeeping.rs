@@ -74,3 +74,17 @@ async fn one_replica_sweeps_a_queue_in_each_period() {
     let counters = rig.emulator.take_counters();
     assert_eq!((counters.queries, counters.reads, counters.batches), (1, 0, 0));
 }
+
+#[tokio::test]
+async fn each_range_that_a_query_filters_on_has_a_composite_index() {
+    for fifo in KINDS {
+        let rig = Rig::new(fifo).await;
+        rig.send("a:1 a:2 b:3").await;
+        rig.delete(&rig.receive(1).await).await;
+        rig.backend.counts(&rig.queue).await.unwrap();
+        rig.sweep_after(3600).await;
+        rig.backend.purge(&rig.queue).await.unwrap();
+        rig.sweep_after(60).await;
+        assert_eq!(rig.emulator.queries_without_an_index().await.unwrap(), [""; 0]);
+    }
+}

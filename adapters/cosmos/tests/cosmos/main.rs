@@ -6,4 +6,5 @@ mod faults;
 mod housekeeping;
 mod messages;
 mod races;
+mod regions;
 mod rig;

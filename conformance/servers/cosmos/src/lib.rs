@@ -6,12 +6,13 @@
 //! This crate is internal to qferry.
 
 mod exchange;
+mod indexes;
 mod resource_manager;
 mod serve;
 mod service;
 mod switches;
 
-pub use switches::{Counters, Mishap, Switches};
+pub use switches::{Counters, Mishap, Regions, Switches};
 
 use anyhow::{Result, ensure};
 use axum::http::Method;
@@ -37,6 +38,10 @@ pub struct Emulator {
 
 impl Emulator {
     pub fn start() -> Result<Self> {
+        Self::start_with(Regions::One)
+    }
+
+    pub fn start_with(regions: Regions) -> Result<Self> {
         ensure!(
             std::env::var_os("COSMOS_DISABLE_IMDS").is_some(),
             "set COSMOS_DISABLE_IMDS=1, or a client will call the Azure metadata address"
@@ -47,7 +52,7 @@ impl Emulator {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let _inside = runtime.enter();
-        let service = Arc::new(Service::new(&url)?);
+        let service = Arc::new(Service::new(&url, regions)?);
         let listener = tokio::net::TcpListener::from_std(listener)?;
         runtime.spawn(serve::serve(listener, Arc::clone(&service)));
         drop(_inside);
@@ -72,6 +77,22 @@ impl Emulator {
 
     pub fn switch(&self, change: impl FnOnce(&mut Switches)) {
         change(&mut self.service.switches.lock());
+    }
+
+    /// From now on, every region takes writes.
+    pub fn write_in_every_region(&self) {
+        self.service.write_in_every_region();
+    }
+
+    /// The queries so far that had a range filter which no composite index of their container serves.
+    pub async fn queries_without_an_index(&self) -> Result<Vec<String>> {
+        let containers = self.service.containers().await?;
+        let is_served = |(name, query): &&(String, String)| {
+            let mut own = containers.iter().filter(|container| container["id"] == *name);
+            own.all(|container| indexes::serve(&container["indexingPolicy"], query))
+        };
+        let queries = self.service.queries.lock();
+        Ok(queries.iter().filter(|it| !is_served(it)).map(|(_, query)| query.clone()).collect())
     }
 
     /// What has been served since the last call of this.

@@ -24,6 +24,10 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    let latency = service.switches.lock().latency;
+    if !latency.is_zero() {
+        tokio::time::sleep(latency).await;
+    }
     let call = Call { method, path: uri.path().into(), headers, body };
     let answer = match call.path.split('/').skip(1).collect::<Vec<_>>()[..] {
         ["subscriptions", ..] => resource_manager::answer(&service, &call).await.map(Some),

@@ -1,16 +1,16 @@
 //! The account: each request goes to the emulator, unless a switch says otherwise.
 
 use crate::exchange::{Call, PARTITION_KEY, Reply};
-use crate::{Counters, DATABASE, Mishap, Switches};
+use crate::{Counters, DATABASE, Mishap, Regions, Switches};
 use anyhow::Result;
 use axum::http::{Method, StatusCode};
 use azure_core::http::Url;
 use azure_data_cosmos_driver::in_memory_emulator::{
-    InMemoryEmulatorHttpClient, VirtualAccountConfig, VirtualRegion,
+    ConsistencyLevel, InMemoryEmulatorHttpClient, VirtualAccountConfig, VirtualRegion, WriteMode,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use tokio::sync::Notify;
 
 const CONTINUATION: &str = "x-ms-continuation";
@@ -21,6 +21,8 @@ pub struct Service {
     pub url: Url,
     pub switches: Mutex<Switches>,
     pub counters: Mutex<Counters>,
+    /// Each distinct query, after the name of its container.
+    pub queries: Mutex<BTreeSet<(String, String)>>,
     pub holding: Notify,
     pub released: Notify,
     /// What each container was created with. The emulator forgets autoscale settings.
@@ -30,13 +32,34 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(url: &str) -> Result<Self> {
+    pub fn new(url: &str, regions: Regions) -> Result<Self> {
+        let second = VirtualRegion::new("West US", url.replace("127.0.0.1", "localhost").parse()?);
         let url = Url::parse(url)?;
-        let account = VirtualAccountConfig::new(vec![VirtualRegion::new("East US", url.clone())])?;
+        let mut all = vec![VirtualRegion::new("East US", url.clone())];
+        all.extend((regions != Regions::One).then_some(second));
+        let mut account = VirtualAccountConfig::new(all)?;
+        if regions == Regions::TwoWithStrongConsistency {
+            account = account.with_consistency(ConsistencyLevel::Strong);
+        }
         let emulator = InMemoryEmulatorHttpClient::try_new(account)?;
         emulator.store().create_database(DATABASE);
-        let (switches, counters, holding, released, capacities, accepted) = Default::default();
-        Ok(Self { emulator, url, switches, counters, holding, released, capacities, accepted })
+        let (switches, counters, queries, holding, released, capacities, accepted) =
+            Default::default();
+        Ok(Self {
+            emulator,
+            url,
+            switches,
+            counters,
+            queries,
+            holding,
+            released,
+            capacities,
+            accepted,
+        })
+    }
+
+    pub fn write_in_every_region(&self) {
+        self.emulator.store().set_write_mode(WriteMode::Multi);
     }
 
     pub async fn execute(&self, call: &Call) -> Result<Reply> {
@@ -135,7 +158,12 @@ impl Service {
         let mut counters = self.counters.lock();
         counters.batches += 1;
         counters.lost_races += u64::from(reply.status == StatusCode::MULTI_STATUS);
-        counters.writes += if reply.status == StatusCode::OK { operations.len() as u64 } else { 0 };
+        if reply.status == StatusCode::OK {
+            // A creation is answered with a 201, and a deletion with a 204.
+            let results: Vec<Value> = serde_json::from_value(reply.json())?;
+            counters.replaces += results.iter().filter(|it| it["statusCode"] == 200).count() as u64;
+            counters.writes += operations.len() as u64;
+        }
         Ok(reply)
     }
 
@@ -143,6 +171,11 @@ impl Service {
         if call.method == Method::GET {
             self.counters.lock().reads += 1;
             return self.execute(call).await;
+        }
+        if let (Some(container), Some(query)) =
+            (call.path.split('/').nth(4), call.json()["query"].as_str())
+        {
+            self.queries.lock().insert((container.into(), query.into()));
         }
         let is_plan = call.header("x-ms-cosmos-is-query-plan-request").is_some();
         match call.header(CONTINUATION) {

@@ -5,6 +5,8 @@ use std::time::Duration;
 /// Apart from the quota, faults reach only requests for documents. A write is one batch.
 #[derive(Debug, Default)]
 pub struct Switches {
+    /// Added to every request, whatever it is for.
+    pub latency: Duration,
     /// The share of requests that get a 429.
     pub throttle_share: f64,
     /// The share of writes that are applied, and then lose their reply.
@@ -67,7 +69,18 @@ pub struct Counters {
     pub batches: u64,
     /// The operations in the batches that were applied.
     pub writes: u64,
+    /// Those of them that replaced a document, which costs twice as much.
+    pub replaces: u64,
     /// The batches that failed on a condition.
     pub lost_races: u64,
     pub mishaps: u64,
+}
+
+/// The regions of an account. The one listener answers for all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Regions {
+    One,
+    /// The second is read from, and may lag.
+    TwoWithSessionConsistency,
+    TwoWithStrongConsistency,
 }
