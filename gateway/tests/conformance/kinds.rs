@@ -17,8 +17,15 @@ fn each_registered_kind_has_a_launcher_and_a_card() {
     }
 }
 
+async fn start_realistic(launcher: Launcher, card: &Card) -> Stack {
+    let mut stack = Stack::start(from_ref(card), launcher.replicas).await;
+    let (_, running) = &mut stack.backends[0];
+    running.make_realistic.take().into_iter().for_each(|make_realistic| make_realistic());
+    stack
+}
+
 async fn assert_card_conforms(launcher: Launcher, card: Card) {
-    let stack = Stack::start(from_ref(&card), launcher.replicas).await;
+    let stack = start_realistic(launcher, &card).await;
     let report = assert_conforms(&stack.config, &card.name).await;
     if let Some(expected) = (launcher.refusals)(&card) {
         assert_eq!(report.totals().refused, expected, "{report}");
@@ -26,7 +33,7 @@ async fn assert_card_conforms(launcher: Launcher, card: Card) {
 }
 
 async fn assert_card_passes_a_drill(launcher: Launcher, card: Card) {
-    let mut stack = Stack::start(from_ref(&card), launcher.replicas).await;
+    let mut stack = start_realistic(launcher, &card).await;
     let (_, running) = &mut stack.backends[0];
     assert_drill_passes(&stack.config, &card.name, |drill| {
         (drill.replicas, drill.messages) = (launcher.replicas, launcher.drill_messages);

@@ -15,10 +15,11 @@ pub const LAUNCHER: Launcher = Launcher {
 };
 
 async fn start(card: &Card) -> Running {
-    let (broker, database) = ((broker_of(card).start)(card).await, Postgres::start().unwrap());
+    let (mut broker, database) = ((broker_of(card).start)(card).await, Postgres::start().unwrap());
     Running {
         control_url: Some(database.url.clone()),
         crash_command: Some(database.crash_command()),
+        make_realistic: broker.make_realistic.take(),
         ..Running::new(database.assisted_by(&broker.settings), (database, broker))
     }
 }

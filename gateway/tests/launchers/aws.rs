@@ -8,6 +8,7 @@ use qferry_servers::aws_settings;
 pub const LAUNCHER: Launcher = Launcher {
     clock: TimeSource::Service,
     refusals: |_| Some(0),
+    replicas: 2,
     ..Launcher::new("aws", |card| Box::pin(start(card)))
 };
 
@@ -27,6 +28,6 @@ async fn start(_: &Card) -> Running {
     };
     Running {
         after_drill: Some(Box::pin(nothing_is_left)),
-        ..Running::new(aws_settings(origin.endpoint()), (origin, folder))
+        ..Running::relayed(aws_settings(origin.endpoint()), (origin, folder), |_| ())
     }
 }

@@ -1,8 +1,9 @@
 //! Microsoft's in-memory emulator of Cosmos DB, which is slow in a debug build.
 
-use super::{Launcher, Running};
+use super::{LATENCY, Launcher, Running};
 use qferry_cosmos_emulator::{DATABASE, Emulator, KEY};
 use qferry_profiles::Card;
+use std::rc::Rc;
 
 pub const LAUNCHER: Launcher = Launcher {
     evidence: |_| "vendor-emulator",
@@ -16,8 +17,11 @@ pub const LAUNCHER: Launcher = Launcher {
 };
 
 async fn start(_: &Card) -> Running {
-    let emulator = Emulator::start().unwrap();
-    Running::new(settings(&emulator), emulator)
+    // A relay would be passed by, since the account tells its clients its own address.
+    let emulator = Rc::new(Emulator::start().unwrap());
+    let running = Running::new(settings(&emulator), Rc::clone(&emulator));
+    let make_realistic = move || emulator.switch(|switches| switches.latency = LATENCY);
+    Running { make_realistic: Some(Box::new(make_realistic)), ..running }
 }
 
 pub fn settings(emulator: &Emulator) -> String {

@@ -2,7 +2,13 @@
 
 use futures::future::LocalBoxFuture;
 use qferry_profiles::{BackendKind, Card, Library};
+use qferry_servers::Relay;
 use std::any::Any;
+use std::rc::Rc;
+use std::time::Duration;
+
+/// The round trip to a cloud service in a conformance run or a drill.
+pub const LATENCY: Duration = Duration::from_millis(20);
 
 pub type Start = fn(&Card) -> LocalBoxFuture<'_, Running>;
 
@@ -77,6 +83,9 @@ pub struct Running {
     pub crash_command: Option<String>,
     /// Where the SQL engine's tables are, for the tests that count rows.
     pub tables: Option<Tables>,
+    /// Turns on [`LATENCY`], and the delays and mishaps that the service's vendor documents. It is
+    /// called before a conformance run or a drill.
+    pub make_realistic: Option<Box<dyn FnOnce()>>,
     /// Further assertions, which are awaited once a drill has passed.
     pub after_drill: Option<LocalBoxFuture<'static, ()>>,
 }
@@ -88,8 +97,32 @@ pub struct Tables {
 
 impl Running {
     pub fn new(settings: String, resources: impl Any) -> Self {
-        let (control_url, crash_command, tables, after_drill) = Default::default();
+        let (control_url, crash_command, tables, make_realistic, after_drill) = Default::default();
         let resources = Box::new(resources);
-        Self { settings, resources, control_url, crash_command, tables, after_drill }
+        Self {
+            settings,
+            resources,
+            control_url,
+            crash_command,
+            tables,
+            make_realistic,
+            after_drill,
+        }
+    }
+
+    /// For a server on loopback, which is reached through a relay that adds the latency. `settings`
+    /// leads to the server itself, and `more` turns on the rest of its behaviour.
+    pub fn relayed<S: 'static>(settings: String, server: S, more: fn(&S)) -> Self {
+        let (_, after_host) = settings.split_once("127.0.0.1:").unwrap();
+        let port =
+            after_host.split(|it: char| !it.is_ascii_digit()).next().unwrap().parse().unwrap();
+        let both = Rc::new((server, Relay::to(port).unwrap()));
+        let [direct, relayed] = [port, both.1.port()].map(|port| format!("127.0.0.1:{port}"));
+        let running = Self::new(settings.replace(&direct, &relayed), Rc::clone(&both));
+        let make_realistic = move || {
+            both.1.set_latency(LATENCY);
+            more(&both.0);
+        };
+        Self { make_realistic: Some(Box::new(make_realistic)), ..running }
     }
 }

@@ -13,5 +13,8 @@ pub const LAUNCHER: Launcher = Launcher {
 
 async fn start(_: &Card) -> Running {
     let emulator = PubSub::start().unwrap();
-    Running::new(emulator.settings(), emulator)
+    Running::relayed(emulator.settings(), emulator, |emulator| {
+        emulator.command("lag 200ms").unwrap();
+        emulator.command("slow 25 2500ms").unwrap();
+    })
 }

@@ -13,5 +13,5 @@ pub const LAUNCHER: Launcher = Launcher {
 
 async fn start(_: &Card) -> Running {
     let emulator = Azurite::start().unwrap();
-    Running::new(emulator.settings(), emulator)
+    Running::relayed(emulator.settings(), emulator, |_| ())
 }
