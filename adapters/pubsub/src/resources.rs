@@ -138,7 +138,18 @@ impl Client {
             ("retry_policy", found.retry_policy != wanted.retry_policy),
         ];
         let differing = fields.into_iter().filter(|(_, differs)| *differs);
-        let paths: Vec<_> = differing.map(|(path, _)| path.to_owned()).collect();
+        let mut paths: Vec<_> = differing.map(|(path, _)| path.to_owned()).collect();
+        match self.update_fields(wanted.clone(), paths.clone()).await {
+            // Google's Java emulator cannot change labels, and can change the settings themselves.
+            Err(error) if error.message.contains("labels is not a known Subscription field") => {
+                paths.retain(|path| path != "labels");
+                self.update_fields(wanted, paths).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn update_fields(&self, wanted: Subscription, paths: Vec<String>) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
         }

@@ -13,6 +13,7 @@ mod kinds;
 mod launchers;
 mod moves;
 mod narrowed;
+mod pubsub;
 mod servicebus;
 mod sns;
 mod stack;

@@ -95,14 +95,22 @@ pub fn names(report: &Report, outcome: Outcome) -> Vec<&str> {
     report.with(outcome).map(|case| case.name.as_str()).collect()
 }
 
-/// Only a built-in profile's reports are kept, under the checkout.
-fn reports_folder(profile: &str) -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../reports").join(profile);
-    Library::built_in().get(profile).map(|_| folder)
+/// Only a built-in profile's reports are kept, unless a test names a folder for them.
+fn usual_folder(profile: &str) -> Option<&str> {
+    Library::built_in().get(profile).map(|_| profile)
+}
+
+fn in_reports(folder: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../reports").join(folder)
 }
 
 /// Runs every case of a profile against a gateway with this configuration.
 pub async fn assert_conforms(config: &str, profile: &str) -> Report {
+    assert_conforms_in(usual_folder(profile), config, profile).await
+}
+
+/// The same, with the reports in this folder of `reports`.
+pub async fn assert_conforms_in(folder: Option<&str>, config: &str, profile: &str) -> Report {
     let (install, card) = (Install::new(config), card(profile));
     busy_for(launchers::of_kind(card.backend).busy_seconds).await;
     let gateway = install.start().await;
@@ -115,7 +123,7 @@ pub async fn assert_conforms(config: &str, profile: &str) -> Report {
     let options =
         run::Options { evidence: evidence(&card), ..run::Options::new(gateway.endpoint(), card) };
     let report = run::run(options, |_| ()).await.unwrap();
-    reports_folder(profile).iter().for_each(|folder| report.write(folder).unwrap());
+    folder.into_iter().for_each(|folder| report.write(&in_reports(folder)).unwrap());
     assert!(report.conforms(), "{report}\n{}", install.log());
     let left = queue_urls(&gateway).await;
     assert_eq!(left, [bystander.queue_url.unwrap()], "a run removes its own queues, and no other");
@@ -128,11 +136,20 @@ pub async fn assert_drill_passes(
     profile: &str,
     adjust: impl FnOnce(&mut drill::Options),
 ) {
+    assert_drill_passes_in(usual_folder(profile), config, profile, adjust).await;
+}
+
+pub async fn assert_drill_passes_in(
+    folder: Option<&str>,
+    config: &str,
+    profile: &str,
+    adjust: impl FnOnce(&mut drill::Options),
+) {
     let (install, _turn) = (Install::new(config), CORES.acquire().await);
     let mut options = short_drill(install.gateway(), profile);
     adjust(&mut options);
     let report = drill::drill(&options, &|_| ()).await;
-    reports_folder(profile).iter().for_each(|folder| report.write(folder).unwrap());
+    folder.into_iter().for_each(|folder| report.write(&in_reports(folder)).unwrap());
     assert!(report.passed, "{report}\n{}", install.log());
     let counts = report.findings.counts.unwrap();
     assert_eq!(
