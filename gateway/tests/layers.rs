@@ -9,13 +9,14 @@ use syn::visit::Visit;
 use syn::{Item, UseTree};
 
 /// A crate may import from earlier rows only.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["profiles", "contract"],
     &["rules"],
     &["access", "control"],
     &["engine"],
-    &["delivery"],
+    &["delivery", "cloudwatch"],
     &["sqs", "sns", "moves"],
+    &["triggers"],
     &["replica"],
     &["api"],
 ];

@@ -1,6 +1,7 @@
 //! The contract, on a native queue of the same name.
 
 use crate::error;
+use crate::lambda::Lambda;
 use crate::recent_ingests::RecentIngests;
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -26,6 +27,7 @@ pub struct Aws {
     pub(crate) sqs: aws_sdk_sqs::Client,
     pub(crate) sns: aws_sdk_sns::Client,
     pub(crate) config: SdkConfig,
+    pub(crate) lambda: Lambda,
     pub(crate) host: Host,
     pub(crate) ingested: Mutex<RecentIngests>,
     /// By resource.
@@ -39,6 +41,7 @@ impl Aws {
             sqs,
             sns,
             config: config.clone(),
+            lambda: Lambda::new(config),
             host,
             ingested: Mutex::default(),
             urls: Mutex::default(),

@@ -3,7 +3,9 @@
 use crate::backend::{Aws, unless_missing};
 use crate::{error, lambda};
 use async_trait::async_trait;
-use qferry_contract::{Connection, Described, Inventory, Page, Result, Subscriber};
+use qferry_contract::{
+    Connection, Described, Inventory, Page, QueueFunction, Result, SignedCall, Subscriber,
+};
 use std::collections::BTreeMap;
 
 #[async_trait]
@@ -40,9 +42,18 @@ impl Inventory for Aws {
         Ok(Page { items: items.collect(), next: answer.next_token })
     }
 
-    async fn queue_functions(&self, token: Option<&str>) -> Result<Page<Connection>> {
+    async fn queue_functions(&self, token: Option<&str>) -> Result<Page<QueueFunction>> {
         self.host.meter.count(lambda::ACTION);
-        lambda::mappings(&self.config, token).await
+        self.lambda.mappings(token).await
+    }
+
+    async fn sign_invocation(
+        &self,
+        arn: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<SignedCall> {
+        self.lambda.sign_invocation(arn, headers, body).await
     }
 
     async fn topic_arns(&self, token: Option<&str>) -> Result<Page<String>> {

@@ -1,4 +1,4 @@
-//! What `import` and `plan` read from a backend that others have put queues and topics on.
+//! The rest of an AWS account: what `import` and `plan` read there, and access to its functions.
 
 use crate::Result;
 use async_trait::async_trait;
@@ -28,12 +28,31 @@ pub struct Subscriber {
     pub endpoint: String,
 }
 
-/// A topic or a function that is connected to a queue.
+/// A topic that is connected to a queue.
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub queue_arn: String,
-    /// The topic's or the function's.
+    /// The topic's.
     pub arn: String,
+}
+
+/// An event source mapping: a function that Lambda calls with a queue's messages.
+#[derive(Clone, Debug, Default)]
+pub struct QueueFunction {
+    pub queue_arn: String,
+    pub function_arn: String,
+    pub batch_size: Option<u32>,
+    pub batch_window_seconds: Option<u32>,
+    pub max_concurrency: Option<u32>,
+    pub reports_item_failures: bool,
+    /// Each is a pattern, as JSON. `None` if Lambda would not show them.
+    pub filters: Option<Vec<String>>,
+}
+
+/// Where to post an invocation, and the headers that sign it.
+pub struct SignedCall {
+    pub url: String,
+    pub headers: Vec<(&'static str, String)>,
 }
 
 /// None of these changes anything.
@@ -50,7 +69,15 @@ pub trait Inventory: Send + Sync {
     async fn queue_subscriptions(&self, token: Option<&str>) -> Result<Page<Connection>>;
 
     /// The account's functions that poll a queue, and are not switched off.
-    async fn queue_functions(&self, token: Option<&str>) -> Result<Page<Connection>>;
+    async fn queue_functions(&self, token: Option<&str>) -> Result<Page<QueueFunction>>;
+
+    /// Signs a call of the function `arn` with the backend's credentials. The caller sends it.
+    async fn sign_invocation(
+        &self,
+        arn: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<SignedCall>;
 
     async fn topic_arns(&self, token: Option<&str>) -> Result<Page<String>>;
 

@@ -34,7 +34,9 @@ pub use error::{Error, ErrorKind, Result};
 pub use handover::{DedupRecord, Handover};
 pub use host::{Hints, Host, KeyValueStore, MemoryKeyValueStore, Opener};
 pub use inspect::Inspect;
-pub use inventory::{Connection, Described, Inventory, Page, Subscriber};
+pub use inventory::{
+    Connection, Described, Inventory, Page, QueueFunction, SignedCall, Subscriber,
+};
 pub use message::*;
 pub use meter::{Meter, Reading};
 pub use queue::*;

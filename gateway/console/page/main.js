@@ -7,6 +7,7 @@ import { moves } from "./moves.js";
 import { queue } from "./queue.js";
 import { queues } from "./queues.js";
 import { topics } from "./topics.js";
+import { triggers } from "./triggers.js";
 
 const REFRESH_MS = 5000;
 
@@ -18,10 +19,10 @@ let timer = 0;
 
 function navigate() {
   const [, asked, escaped] = location.hash.split("/");
-  const section = asked === "topics" || asked === "moves" ? asked : "queues";
+  const section = asked === "topics" || asked === "triggers" || asked === "moves" ? asked : "queues";
   // Of the characters in a name or an ARN, an address escapes only the colon.
   const name = escaped?.replaceAll(/%3A/gi, ":");
-  view = section === "queues" && name ? queue(name) : { queues, topics, moves }[section]();
+  view = section === "queues" && name ? queue(name) : { queues, topics, triggers, moves }[section]();
   document.title = `${name || section} · qferry`;
   for (const link of fixture("nav").children) {
     link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;

@@ -195,3 +195,17 @@ scenario("10,000 queues are shown a page at a time", "", async ({ gateway, page,
   await timed("next page", () => press("Next"), "51–100 of 10,000");
   await timed("search", () => page.getByRole("searchbox").fill("q999"), "1–10 of 10");
 });
+
+const DOWN = `queues = [{ name = "uploads" }]
+functions = [{ name = "resize", url = "http://127.0.0.1:1" }]
+triggers = [{ queue = "uploads", function = "resize", filters = [{ body = ["<b>cat</b>"] }] }]`;
+
+scenario("a trigger shows its filter and why it fails", DOWN, async ({ gateway, open, see, shoot }) => {
+  await open("triggers");
+  await see("enabled");
+  await see("<b>cat</b>");
+  await gateway.send("uploads", "<b>cat</b>");
+  await see("failing");
+  await see("the connection failed");
+  await shoot("triggers");
+});

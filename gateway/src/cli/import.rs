@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use indicatif::ProgressBar;
 use qferry_api::import::{Item, Kind, Outcome, Progress, Request, Step};
+use qferry_moves::carrying::{self, Carried};
 use serde::Serialize;
 use std::collections::HashSet;
 use std::process::ExitCode;
@@ -35,10 +36,12 @@ pub struct Arguments {
     output: Output,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Report {
     dry_run: bool,
     items: Vec<Item>,
+    triggers: Vec<Carried>,
+    mappings_unknown: Option<String>,
 }
 
 /// Exits with 1 if something could not be carried.
@@ -47,12 +50,14 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let gateway = Gateway::named_in(&config)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (request, mut items) =
-        (Request { from, prefix, dry_run, omit_unenforceable, step: Step::Start }, Vec::new());
-    let ended = runtime.block_on(take_steps(&gateway, request, &mut items));
-    let is_whole = items.iter().all(|item| item.not_carried.is_empty());
-    if ended.is_ok() || !items.is_empty() {
-        output.print(&Report { dry_run, items }, as_lines)?;
+    let (request, mut report) = (
+        Request { from, prefix, dry_run, omit_unenforceable, step: Step::Start },
+        Report { dry_run, ..Report::default() },
+    );
+    let ended = runtime.block_on(take_steps(&gateway, request, &mut report));
+    let is_whole = report.items.iter().all(|item| item.not_carried.is_empty());
+    if ended.is_ok() || !report.items.is_empty() {
+        output.print(&report, as_lines)?;
     }
     ended.context("the import stopped, and is safe to repeat")?;
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -61,7 +66,7 @@ pub fn run(
 async fn take_steps(
     gateway: &Gateway,
     mut request: Request,
-    items: &mut Vec<Item>,
+    report: &mut Report,
 ) -> anyhow::Result<()> {
     let (mut waiting, mut seen, bar) = (vec![Step::Start], HashSet::new(), ProgressBar::new(1));
     while let Some(step) = waiting.pop() {
@@ -69,7 +74,9 @@ async fn take_steps(
         request.step = step;
         let progress: Progress = gateway.post("/api/import", &request).await?;
         let is_new = |item: &Item| seen.insert((item.kind, item.name.clone()));
-        items.extend(progress.items.into_iter().filter(is_new));
+        report.items.extend(progress.items.into_iter().filter(is_new));
+        report.triggers.extend(progress.triggers);
+        report.mappings_unknown = report.mappings_unknown.take().or(progress.mappings_unknown);
         bar.inc_length(progress.next.len() as u64);
         bar.inc(1);
         waiting.extend(progress.next.into_iter().rev());
@@ -78,7 +85,7 @@ async fn take_steps(
     Ok(())
 }
 
-fn as_lines(Report { dry_run, items }: &Report) -> Vec<String> {
+fn as_lines(Report { dry_run, items, triggers, mappings_unknown }: &Report) -> Vec<String> {
     let title = |item: &Item| match item.kind {
         Kind::Queue => format!("queue {}", item.name),
         Kind::Topic => format!("topic {}", item.name),
@@ -108,6 +115,14 @@ fn as_lines(Report { dry_run, items }: &Report) -> Vec<String> {
         columns(items.iter().map(|item| [verb(item).into(), title(item)])),
         section("Notes", listed(|item| &item.notes)),
         section("Not carried", listed(|item| &item.not_carried)),
+        section(
+            "Whether Lambda functions poll these queues is unknown",
+            mappings_unknown.iter().cloned().collect::<Vec<_>>(),
+        ),
+        section(
+            "Lambda functions poll these queues. Before they move, add this to the configuration",
+            carrying::as_toml(triggers),
+        ),
         vec![String::new(), total],
     ]
     .concat()

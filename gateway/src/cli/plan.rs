@@ -6,6 +6,7 @@ use super::{ConfigFile, plan_file};
 use anyhow::Context;
 use indicatif::HumanCount;
 use qferry_api::admin::plans::SurveyRequest;
+use qferry_moves::carrying;
 use qferry_moves::origin::Dependants;
 use qferry_moves::plan::survey::{Assessment, Costs, Survey};
 use qferry_profiles::explain::Verdict;
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// Write the waves to this file, for `qferry migrate --plan`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Give a queue a wave even if a Lambda function that polls it at AWS would then get nothing
+    #[arg(long)]
+    leave_triggers: bool,
     #[command(flatten)]
     file: ConfigFile,
     #[command(flatten)]
@@ -32,9 +36,10 @@ pub struct Arguments {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(
-    Arguments { pattern, to, out, file, output }: Arguments,
+    Arguments { pattern, to, out, leave_triggers, file, output }: Arguments,
 ) -> anyhow::Result<ExitCode> {
-    let (gateway, request) = (Gateway::named_in(&file)?, SurveyRequest { pattern, to });
+    let (gateway, request) =
+        (Gateway::named_in(&file)?, SurveyRequest { pattern, to, leave_triggers });
     let survey: Survey = gateway.post_with_progress("/api/survey", &request, "looking at").await?;
     match out {
         Some(path) if survey.queues.iter().any(|queue| queue.wave.is_some()) => {
@@ -78,6 +83,11 @@ fn as_lines(survey: &Survey) -> Vec<String> {
     lines.extend(section("Not known to fit", reasons(Verdict::Unknown)));
     lines.extend(section("Move together", families(queues)));
     lines.extend(section("Others at AWS", by_text(queues, others)));
+    let triggers = queues.iter().flat_map(|queue| &queue.at_aws).flat_map(|it| &it.triggers);
+    lines.extend(section(
+        "To keep the Lambda functions running, add this to the configuration",
+        carrying::as_toml(triggers),
+    ));
     let unknown = |queue: &Assessment| {
         let all = queue.at_aws.iter().flat_map(|it| &it.unknown);
         all.map(|it| format!("unknown without {} ({})", it.permission, it.error)).collect()

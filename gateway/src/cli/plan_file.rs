@@ -77,7 +77,13 @@ fn entry(queue: &Assessment) -> String {
     let remarks: Vec<_> =
         [queue.verdict.to_string()].into_iter().chain(senders).chain(functions).collect();
     let (name, from) = (quoted(queue.full_name.as_str()), quoted(&queue.from));
-    format!("    {{ queue = {name}, from = {from} }}, # {}\n", on_one_line(&remarks.join("; ")))
+    // A queue with functions that no trigger carries has a wave only if the operator leaves them.
+    let leaves = queue.at_aws.as_ref().is_some_and(|it| !it.triggers.is_empty());
+    let more = if leaves { ", leave_triggers = true" } else { "" };
+    format!(
+        "    {{ queue = {name}, from = {from}{more} }}, # {}\n",
+        on_one_line(&remarks.join("; "))
+    )
 }
 
 fn quoted(text: &str) -> String {

@@ -10,6 +10,7 @@ use qferry_profiles::input::{Fault, Key};
 use qferry_profiles::{BackendKind, Library};
 use qferry_rules::accounts::AccountSettings;
 use qferry_rules::identity::is_principal;
+use qferry_rules::names::check_queue_name;
 use qferry_rules::names::{can_be_alias, is_account_id, is_iam_name};
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -29,6 +30,8 @@ pub fn all(config: &Config) -> Vec<Fault> {
     checks.backends();
     checks.postgres_stores();
     checks.sns();
+    checks.functions();
+    checks.triggers();
     checks.encryption();
     checks.faults
 }
@@ -151,7 +154,17 @@ impl Checks<'_> {
             .map(|it| (&it.account, &it.region))
             .enumerate()
             .map(|(at, it)| (key("topics", at), it));
-        for (key, (account, region)) in queues.chain(topics) {
+        let triggers = config
+            .triggers
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (key("triggers", at), (&it.account, &it.region)));
+        let functions = config
+            .functions
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (key("functions", at), (&it.account, &None)));
+        for (key, (account, region)) in queues.chain(topics).chain(triggers).chain(functions) {
             if let Err(why) = accounts.configured(account.as_deref(), region.as_deref()) {
                 let is_known = accounts.configured(account.as_deref(), None).is_ok();
                 self.fail(key.join(if is_known { "region" } else { "account" }), why);
@@ -257,6 +270,51 @@ impl Checks<'_> {
         let known = stores.iter().filter(|(_, url, _)| is_postgres_url(url));
         let places = known.map(|(key, url, schema)| (key.join("schema"), (url.expose(), schema)));
         self.distinct(" at the same url; each store needs its own schema", places);
+    }
+
+    fn functions(&mut self) {
+        let (config, library) = (self.config, Library::built_in());
+        let functions = || {
+            config.functions.iter().enumerate().map(|(at, it)| (Key::of("functions").join(at), it))
+        };
+        for (key, function) in functions() {
+            function.objections().into_iter().for_each(|objection| self.object(&key, objection));
+            let signs_calls = |kind| library.of_kind(kind).any(|card| card.capabilities.inventory);
+            if let Some(backend) =
+                function.backend.as_ref().filter(|it| !config.kind_of(it).is_some_and(signs_calls))
+            {
+                self.fail(
+                    key.join("backend"),
+                    format!("must name an aws backend; found {backend:?}"),
+                );
+            }
+        }
+        self.distinct("", functions().map(|(key, it)| (key.join("name"), &it.name)));
+    }
+
+    fn triggers(&mut self) {
+        let (config, accounts) = (self.config, self.config.accounts());
+        let triggers = || {
+            config.triggers.iter().enumerate().map(|(at, it)| (Key::of("triggers").join(at), it))
+        };
+        for (key, trigger) in triggers() {
+            if let Err(why) = check_queue_name(&trigger.queue) {
+                self.fail(key.join("queue"), why.message);
+            }
+            if config.functions.iter().all(|it| it.name != trigger.function) {
+                self.fail(
+                    key.join("function"),
+                    format!("must name one of [[functions]]; found {:?}", trigger.function),
+                );
+            }
+            for flaw in trigger.settings().flaws(trigger.queue.ends_with(".fifo")) {
+                self.fail(key.join(flaw.key), flaw.rule);
+            }
+        }
+        let pairs = triggers().filter_map(|(key, it)| {
+            Some((key.join("function"), (it.full_name(&accounts).ok()?, &it.function)))
+        });
+        self.distinct(", for the same queue", pairs);
     }
 
     fn sns(&mut self) {

@@ -6,11 +6,18 @@ use qferry_access::issuer;
 use qferry_profiles::input::{Fault, Key, read_text};
 
 impl Inspection {
-    /// Adds the problems of routes taken together, of declared queues and topics, and of key files.
+    /// Adds the problems of routes taken together, of declared queues, topics and triggers, and of key files.
     pub fn check_further(&mut self) {
         let routes = unreachable_routes(&self.config, &self.library);
         self.add(
-            [routes, self.declared_queues(), self.declared_topics(), self.tls_files()].concat(),
+            [
+                routes,
+                self.declared_queues(),
+                self.declared_topics(),
+                self.declared_triggers(),
+                self.tls_files(),
+            ]
+            .concat(),
         );
         self.add(self.jwks_files());
     }

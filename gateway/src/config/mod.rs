@@ -4,6 +4,7 @@ mod backends;
 mod checks;
 mod declared;
 mod declared_topics;
+mod declared_triggers;
 mod files;
 mod further_checks;
 mod layers;

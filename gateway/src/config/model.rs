@@ -8,6 +8,7 @@ use qferry_access::Network;
 use qferry_access::{Access, Credential, Role};
 use qferry_api::metrics::{MetricsSettings, TraceSettings};
 use qferry_delivery::Destinations;
+use qferry_delivery::functions::{FunctionSettings, Functions, OverHttp};
 use qferry_engine::audit::AuditSettings;
 use qferry_engine::keys::Encryption;
 use qferry_engine::routes::{LOCAL_BACKEND, Route, Router, leads_to};
@@ -15,17 +16,19 @@ use qferry_profiles::card::ReceiptScope;
 use qferry_profiles::{BackendKind, Library};
 use qferry_replica::declared::{Declared, DeclaredQueue, DeclaredTopic};
 use qferry_rules::accounts::{AccountSettings, Accounts};
+use qferry_triggers::declared::DeclaredTrigger;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// A qferry gateway's configuration.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// Where SQS, SNS and STS are served, with `/healthz` and `/readyz`.
+    /// Where SQS, SNS, STS, CloudWatch and Lambda's event source mappings are served, with `/healthz` and `/readyz`.
     #[schemars(extend("format" = "socket-address"))]
     pub listen: SocketAddr,
     /// Where the console and `/metrics` are served. Default: loopback, on the port after `listen`'s.
@@ -91,6 +94,10 @@ pub struct Config {
     pub sns: qferry_delivery::Settings,
     /// Topics that are created if they are missing, and changed when their declarations change.
     pub topics: Vec<DeclaredTopic>,
+    /// Functions that triggers and `lambda` subscriptions may call.
+    pub functions: Vec<FunctionSettings>,
+    /// Queues whose messages the gateway gives to a function, as Lambda does.
+    pub triggers: Vec<DeclaredTrigger>,
     /// With this, every queue is encrypted unless it sets `SqsManagedSseEnabled` to false.
     pub encryption: Option<Encryption>,
 }
@@ -128,6 +135,8 @@ impl Default for Config {
             queues: Vec::new(),
             sns: Default::default(),
             topics: Vec::new(),
+            functions: Vec::new(),
+            triggers: Vec::new(),
             encryption: None,
         }
     }
@@ -181,13 +190,18 @@ impl Config {
     }
 
     pub fn declared(&self) -> Declared {
-        Declared { queues: self.queues.clone(), topics: self.topics.clone() }
+        Declared {
+            queues: self.queues.clone(),
+            topics: self.topics.clone(),
+            triggers: self.triggers.clone(),
+        }
     }
 
     pub fn destinations(&self) -> Destinations {
         Destinations::new(
             &self.sns,
             &self.accounts(),
+            Functions::new(&self.functions, self.accounts(), Arc::new(OverHttp::default())).into(),
             self.listen.ip().to_canonical().is_loopback(),
         )
     }
@@ -250,7 +264,7 @@ pub struct Limits {
     /// Open client connections. A request on a further one gets a 503.
     #[schemars(range(min = 1))]
     pub max_connections: u32,
-    /// Bytes of messages in memory, for each of four uses: requests, sends on their way to a backend, answers, and deliveries and copies. Beyond it, a call gets a smaller batch or a 503.
+    /// Bytes of messages in memory, for each of five uses: requests, sends on their way to a backend, answers, deliveries and copies, and triggers. Beyond it, a call gets a smaller batch or a 503.
     #[schemars(range(min = 8_388_608))]
     pub max_buffered_bytes: u32,
     /// How long a client may take over a request's body, or stall on reading an answer.

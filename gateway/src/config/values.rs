@@ -10,8 +10,17 @@ use std::fmt;
 
 /// A reload also applies new backends, and `[tls]` if it neither comes nor goes. Every other key
 /// needs a restart.
-const RELOADED: [&str; 7] =
-    ["admin_token", "admin_token_file", "credentials", "queues", "roles", "routes", "topics"];
+const RELOADED: [&str; 9] = [
+    "admin_token",
+    "admin_token_file",
+    "credentials",
+    "functions",
+    "queues",
+    "roles",
+    "routes",
+    "topics",
+    "triggers",
+];
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Values(pub(super) Map<String, Value>);

@@ -24,7 +24,7 @@ struct Attributes {
 pub fn check(body: &[u8]) {
     let Err(error) = read(body) else { return };
     assert!(error.code.is_senders_fault());
-    let answer = Encoder::for_head(&http::HeaderMap::new()).error(&error);
+    let answer = Encoder::for_head("/", &http::HeaderMap::new()).error(&error);
     let xml = block_on(axum::body::to_bytes(answer.into_body(), usize::MAX)).unwrap_or_default();
     assert_eq!(str::from_utf8(&xml).map(content::forbidden_character), Ok(None));
 }

@@ -166,6 +166,7 @@ fn replica_settings(
         public_url: config.public_url.clone(),
         own_url,
         peer_address,
+        cloud_depths: config.metrics.cloud_depths,
     }
 }
 

@@ -95,6 +95,7 @@ impl Reloader {
         let Reload { loaded, mut changed, needing_restart } = reload;
         let config = &loaded.config;
         self.replica.reconfigure(config.router(&loaded.library), config.access()).await?;
+        self.replica.triggers.functions.replace(&config.functions);
         self.admin.replace_token(config.admin_token.clone());
         if let Some((slot, tls)) = self.tls.as_ref().zip(tls) {
             slot.store(tls);

@@ -17,4 +17,8 @@ mod pubsub;
 mod servicebus;
 mod sns;
 mod stack;
+#[path = "../serve/stub.rs"]
+#[allow(dead_code, reason = "these tests need no certificate")]
+mod stub;
 mod support;
+mod trigger;

@@ -104,14 +104,15 @@ fn in_reports(folder: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../reports").join(folder)
 }
 
-/// Runs every case of a profile against a gateway with this configuration.
+/// Runs every case of a profile against a gateway with this configuration, and then a trigger.
 pub async fn assert_conforms(config: &str, profile: &str) -> Report {
     assert_conforms_in(usual_folder(profile), config, profile).await
 }
 
 /// The same, with the reports in this folder of `reports`.
 pub async fn assert_conforms_in(folder: Option<&str>, config: &str, profile: &str) -> Report {
-    let (install, card) = (Install::new(config), card(profile));
+    let function = crate::trigger::Function::start().await;
+    let (install, card) = (Install::new(&format!("{}{config}", function.config)), card(profile));
     busy_for(launchers::of_kind(card.backend).busy_seconds).await;
     let gateway = install.start().await;
     let create = sqs_client(gateway.endpoint()).create_queue();
@@ -120,13 +121,16 @@ pub async fn assert_conforms_in(folder: Option<&str>, config: &str, profile: &st
     let attributes = attributes.map(|(name, value)| (name.into(), value)).collect();
     let bystander = create.queue_name(name).set_attributes(Some(attributes)).send().await.unwrap();
 
-    let options =
-        run::Options { evidence: evidence(&card), ..run::Options::new(gateway.endpoint(), card) };
+    let options = run::Options {
+        evidence: evidence(&card),
+        ..run::Options::new(gateway.endpoint(), card.clone())
+    };
     let report = run::run(options, |_| ()).await.unwrap();
     folder.into_iter().for_each(|folder| report.write(&in_reports(folder)).unwrap());
     assert!(report.conforms(), "{report}\n{}", install.log());
     let left = queue_urls(&gateway).await;
     assert_eq!(left, [bystander.queue_url.unwrap()], "a run removes its own queues, and no other");
+    function.assert_is_triggered(gateway.endpoint(), &card).await;
     report
 }
 

@@ -107,7 +107,21 @@ impl Access {
     /// gateway holds no policy for such a resource, so the caller's own rules must allow the
     /// action.
     pub fn authorize_outside(&self, caller: &Caller, action: &str, arn: &str) -> Result<()> {
-        let covers = |it: &str| it == "*" || (it.contains(':') && WildMatch::new(it).matches(arn));
+        self.authorize_outside_as(caller, action, arn, None)
+    }
+
+    /// As [`Self::authorize_outside`], for a function that rules may also know by its declared `name`.
+    pub fn authorize_outside_as(
+        &self,
+        caller: &Caller,
+        action: &str,
+        arn: &str,
+        name: Option<&str>,
+    ) -> Result<()> {
+        let covers = |it: &str| {
+            let subject = if it.contains(':') { Some(arn) } else { name };
+            it == "*" || subject.is_some_and(|subject| WildMatch::new(it).matches(subject))
+        };
         // A further account may use that key only for its own functions and streams.
         let owner =
             self.accounts.find(split_principal(arn).0, None).unwrap_or(self.accounts.home());
@@ -121,6 +135,25 @@ impl Access {
             }
         };
         Err(denial(caller, action, arn, why))
+    }
+
+    /// For an action that no policy can grant, on something of `account`. A rule must cover one of
+    /// the `targets`.
+    pub fn authorize_own(
+        &self,
+        caller: &Caller,
+        action: &str,
+        account: &Account,
+        targets: &[Target],
+    ) -> Result<()> {
+        let covers = |pattern: &str| targets.iter().any(|target| target.is_in_rule(pattern));
+        let why = match caller.is_stranger_to(account) {
+            _ if self.exempts(caller) => return Ok(()),
+            true => "only the account that owns it may",
+            false if self.rules_allow(caller, action, covers) => return Ok(()),
+            false => "the key's rules do not allow it",
+        };
+        Err(denial(caller, action, targets.first().map_or("it", |target| target.name), why))
     }
 
     /// The queues or topics that a list may show this caller. Fails if there can be none.

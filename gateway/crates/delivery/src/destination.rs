@@ -21,9 +21,14 @@ pub trait Destination: Send + Sync {
     /// Whether a subscription may have this endpoint. An error continues the sentence "Endpoint ...".
     fn check_endpoint(&self, endpoint: &str) -> Result<(), String>;
 
+    /// How long an attempt at this endpoint may take.
+    fn time_limit(&self, _endpoint: &str) -> Duration {
+        ATTEMPT_TIMEOUT
+    }
+
     /// Makes one attempt at each message, and gives the outcomes in the same order.
     ///
-    /// It must end within [`ATTEMPT_TIMEOUT`], and never retries. A message may come again after a
+    /// It must end within its time limit, and never retries. A message may come again after a
     /// crash, even if its attempt succeeded.
     async fn deliver(&self, to: Recipient<'_>, batch: &[&PendingDelivery]) -> Vec<Delivered>;
 

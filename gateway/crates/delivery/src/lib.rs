@@ -11,6 +11,7 @@ mod context;
 pub mod destination;
 mod destinations;
 pub mod filtering;
+pub mod functions;
 mod kind;
 pub mod notification;
 pub mod replay;

@@ -6,6 +6,10 @@ use qferry_contract::Objection;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use std::error::Error;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// It is shorter than a call's timeout, so that a silent host is known not to have got the call.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Headers = Vec<(&'static str, String)>;
 
@@ -54,6 +58,14 @@ impl WebClient {
         headers: Headers,
         body: String,
     ) -> Result<reqwest::Response, DeliveryError> {
+        let request = headers
+            .into_iter()
+            .fold(self.request(url)?, |request, (name, value)| request.header(name, value));
+        request.body(body).send().await.map_err(unanswered)
+    }
+
+    /// Begins a post.
+    pub fn request(&self, url: &str) -> Result<reqwest::RequestBuilder, DeliveryError> {
         let url = self
             .rules
             .check_url(url)
@@ -62,25 +74,27 @@ impl WebClient {
             let direct =
                 reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
             let named = direct.user_agent("Amazon Simple Notification Service Agent");
-            let built =
-                named.dns_resolver(Arc::new(self.rules.clone())).timeout(ATTEMPT_TIMEOUT).build();
+            let built = named
+                .dns_resolver(Arc::new(self.rules.clone()))
+                .connect_timeout(CONNECT_TIMEOUT)
+                .timeout(ATTEMPT_TIMEOUT)
+                .build();
             built.inspect_err(|error| tracing::error!(%error, "there is no HTTP client")).ok()
         });
-        let request = client
+        Ok(client
             .as_ref()
             .ok_or(DeliveryError::Temporary("there is no HTTP client".into()))?
-            .post(url);
-        let request =
-            headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-        // The error's own text has the URL, which may hold a password.
-        request.body(body).send().await.map_err(|error| {
-            let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
-            match causes.find_map(|cause| cause.downcast_ref::<Forbidden>()) {
-                Some(refusal) => DeliveryError::Permanent(refusal.to_string()),
-                None if error.is_timeout() => DeliveryError::Temporary("no answer in time".into()),
-                None => DeliveryError::Temporary("the connection failed".into()),
-            }
-        })
+            .post(url))
+    }
+}
+
+/// The error's own text has the URL, which may hold a password.
+pub fn unanswered(error: reqwest::Error) -> DeliveryError {
+    let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    match causes.find_map(|cause| cause.downcast_ref::<Forbidden>()) {
+        Some(refusal) => DeliveryError::Permanent(refusal.to_string()),
+        None if error.is_timeout() => DeliveryError::Temporary("no answer in time".into()),
+        None => DeliveryError::Temporary("the connection failed".into()),
     }
 }
 

@@ -21,9 +21,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-/// How long a claim hides its messages. It is longer than an attempt and the dead-lettering after
-/// it. A crash delays a batch by this much.
-const HIDDEN_SECONDS: u32 = 30;
+/// A claim hides its messages for an attempt, and this much more for the dead-lettering after it.
+/// A crash delays a batch by both.
+const AFTER_ATTEMPT: Duration = Duration::from_secs(15);
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 
@@ -156,13 +156,14 @@ impl Worker {
         let wait = if topic.settings.archive_days.is_some() { LEASE } else { LONG_POLL };
         let rate = to.delivery_policy().per_second().filter(|_| kind.follows_delivery_policy());
         let most = kind.batch_size.min(rate.map_or(usize::MAX, |rate| rate as usize));
+        let hidden = destination.time_limit(to.endpoint()) + AFTER_ATTEMPT;
         // No lease is needed: the backend refuses calls on a removed outbox, and a late delivery from
         // one that has moved is only a repeat.
         let outbox = Leased::new(Queue::clone(&subscription.outbox), &Lease::default());
         // These would keep an old version of the topic in memory throughout a long poll.
         drop((topic, subscription));
 
-        let claimed = self.claim(&outbox, most, wait).await?;
+        let claimed = self.claim(&outbox, most, hidden, wait).await?;
         let Some((topic, subscription)) = self.current().filter(|_| !claimed.is_empty()) else {
             return Ok(());
         };
@@ -201,6 +202,7 @@ impl Worker {
         &mut self,
         outbox: &LeasedQueue,
         most: usize,
+        hidden: Duration,
         wait: Duration,
     ) -> Result<Vec<Delivery>> {
         let plan = Arc::new(Plan {
@@ -214,7 +216,7 @@ impl Worker {
         });
         let max_messages = self.batch.min(most);
         let receive =
-            Receive { max_messages, visibility_seconds: HIDDEN_SECONDS, attempt_id: None };
+            Receive { max_messages, visibility_seconds: hidden.as_secs() as u32, attempt_id: None };
         let claimed = match self.client.receive(&plan, receive, wait, &self.stopping).await? {
             Received::Messages(claimed) if !claimed.is_empty() => claimed,
             _ => return Ok(Vec::new()),

@@ -1,6 +1,6 @@
 //! The memory that messages may take up in the gateway: `limits.max_buffered_bytes`.
 //!
-//! Each of its four uses has that much to itself, so that a flood of one cannot starve another. A
+//! Each of its five uses has that much to itself, so that a flood of one cannot starve another. A
 //! share is tied to the bytes that it stands for, and lasts as long as they do.
 
 use bytes::Bytes;
@@ -26,6 +26,8 @@ pub struct Budget {
     pub answers: Portion,
     /// Messages that the gateway itself is delivering to subscribers, or copying.
     pub background: Portion,
+    /// Messages that triggers are giving to functions.
+    pub triggers: Portion,
 }
 
 impl Budget {
@@ -39,6 +41,8 @@ impl Budget {
             answers: portion(2),
             // The stored message, its content, the notification, and what the target stores.
             background: portion(4),
+            // The stored message, and the event.
+            triggers: portion(2),
         }
     }
 }
@@ -76,6 +80,10 @@ impl Portion {
             share.try_resize(bytes).then_some(share)
         };
         reserve.into_iter().chain([&self.pool]).find_map(take).ok_or_else(exhausted)
+    }
+
+    pub fn limit(&self) -> usize {
+        self.pool.limit
     }
 
     pub fn has_room(&self, bytes: usize) -> bool {

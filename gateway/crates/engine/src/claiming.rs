@@ -1,12 +1,13 @@
-//! Claiming messages for a consumer at one placement of a queue, and dead-lettering on the way.
+//! Claiming messages for a consumer, and dead-lettering on the way.
 
+use crate::budget::Portion;
 use crate::catalog::Catalog;
 use crate::moving::{self, own_claims};
 use crate::queue::LiveQueue;
 use crate::queue_client::{DeadLetterQueue, DeadLetters, Plan, Received};
 use async_trait::async_trait;
 use qferry_contract::timing::Lease;
-use qferry_contract::{Delivery, ErrorKind, Ingested, Queue, Receive, Redrive, tasks};
+use qferry_contract::{Delivery, Error, ErrorKind, Ingested, Queue, Receive, Redrive, tasks};
 use qferry_control::Store;
 use qferry_profiles::card::DeadLetterMode;
 use qferry_profiles::{Demand, Refusal};
@@ -21,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wait {
+enum Wait {
     /// A long poll.
     Until(Instant),
     OneClaim,
@@ -29,9 +30,88 @@ pub enum Wait {
     Briefly,
 }
 
-pub async fn claim(
-    catalog: &Catalog,
-    stop: &CancellationToken,
+/// A client's `ReceiveMessage`, or a trigger.
+pub struct Consumer<'a> {
+    pub catalog: &'a Catalog,
+    /// Ends a long poll early.
+    pub stop: &'a CancellationToken,
+    /// Where claimed messages are counted, and how many must fit there before a claim is made.
+    pub memory: (&'a Portion, usize),
+}
+
+/// What one receive got.
+pub struct Claimed<'a> {
+    /// The queue at the placement that the messages came from.
+    pub side: &'a LiveQueue,
+    pub receive: Receive,
+    pub deliveries: Vec<Delivery>,
+}
+
+impl Consumer<'_> {
+    /// Receives wherever the queue has messages, and waits for some `until` then. `ask` says what is
+    /// wanted of a placement, since those of a moving queue have different profiles.
+    pub async fn receive<'q>(
+        &self,
+        queue: &'q Arc<LiveQueue>,
+        until: Option<Instant>,
+        ask: impl Fn(&LiveQueue) -> Result<Receive>,
+    ) -> Result<Claimed<'q>> {
+        let (backlog, side) = moving::receiving_sides(queue)?;
+        if let Some(source) = backlog
+            && let Ok(receive) = ask(source)
+            && let Ok(found) =
+                Box::pin(self.receive_at(queue, source, receive, Wait::Briefly)).await
+            && !found.deliveries.is_empty()
+        {
+            return Ok(found);
+        }
+        self.receive_at(queue, side, ask(side)?, until.map_or(Wait::OneClaim, Wait::Until)).await
+    }
+
+    /// Waits for more messages at the placement that an earlier receive got its own from.
+    pub async fn wait_at(
+        &self,
+        queue: &Arc<LiveQueue>,
+        side: &LiveQueue,
+        receive: Receive,
+        until: Instant,
+    ) -> Result<Vec<Delivery>> {
+        Ok(self.receive_at(queue, side, receive, Wait::Until(until)).await?.deliveries)
+    }
+
+    async fn receive_at<'q>(
+        &self,
+        queue: &Arc<LiveQueue>,
+        side: &'q LiveQueue,
+        receive: Receive,
+        wait: Wait,
+    ) -> Result<Claimed<'q>> {
+        let deliveries = loop {
+            let deliveries = claim(self, queue, side, receive.clone(), wait).await?;
+            let has_time = matches!(wait, Wait::Until(end) if Instant::now() < end);
+            if !deliveries.is_empty() || !has_time || self.stop.is_cancelled() {
+                break deliveries;
+            }
+            // The poll ended early because the queue or its dead-letter queue changed. It starts
+            // again on the new record.
+            if queue.native.lease.is_outdated() {
+                return Err(Error::fenced().into());
+            }
+        };
+        if queue.attributes.fifo
+            && !deliveries.is_empty()
+            && let Err(error) = moving::confirm_uncut(self.catalog, queue).await
+        {
+            Box::pin(own_claims::give_back(&self.catalog.store, side, deliveries)).await;
+            return Err(error.into());
+        }
+        Ok(Claimed { side, receive, deliveries })
+    }
+}
+
+async fn claim(
+    &Consumer { catalog, stop, memory: (portion, least) }: &Consumer<'_>,
+
     queue: &Arc<LiveQueue>,
     side: &LiveQueue,
     receive: Receive,
@@ -42,7 +122,7 @@ pub async fn claim(
     // them. The gateway does that below, after correcting the counts.
     let discounts = own_claims::may_be_at(&catalog.store, queue, side);
     let judged_here = dead_letters.take_if(|_| discounts);
-    let plan = Arc::new(side.plan_for_consumers(dead_letters));
+    let plan = Arc::new(side.plan_for_consumers((portion.clone(), least), dead_letters));
     let received = match wait {
         Wait::Briefly => {
             Box::pin(claim_briefly(&catalog.store, stop, queue, plan, receive)).await?

@@ -39,3 +39,8 @@ impl EngineMetrics {
         ApiError::refused(refusal)
     }
 }
+
+/// How much a counter has risen. One that has fallen was reset, as when its queue is created again.
+pub fn gain(earlier: Option<u64>, now: u64) -> u64 {
+    now.checked_sub(earlier.unwrap_or(0)).unwrap_or(now)
+}

@@ -1,5 +1,6 @@
 //! A queue that is ready for calls.
 
+use crate::budget::Portion;
 use crate::queue_client::{DeadLetters, LongPoll, Plan, QueueClient};
 use crate::usage::{UnsharedUsage, Usage};
 use qferry_contract::timing::Leased;
@@ -53,15 +54,18 @@ impl LiveQueue {
         self.client.backend.metrics.refuse(refusal)
     }
 
-    pub fn plan_for_consumers(&self, dead_letters: Option<DeadLetters>) -> Plan {
+    pub fn plan_for_consumers(
+        &self,
+        memory: (Portion, usize),
+        dead_letters: Option<DeadLetters>,
+    ) -> Plan {
         Plan {
             queue: Arc::clone(&self.native),
             max_in_flight: self.card.ceilings.max_in_flight,
             calls_are_billed: !self.card.capabilities.free_calls,
             long_poll: self.long_poll().map(|wait| LongPoll { wait, placement: self.placement.id }),
             undoes_receives: self.card.capabilities.undoes_receives,
-            // A claim waits until there is memory for all that its first receive asks for.
-            memory: (self.client.backend.budget.answers.clone(), usize::MAX),
+            memory,
             dead_letters,
         }
     }

@@ -129,8 +129,7 @@ pub(crate) fn describe(
     }
     if matches!(action, Action::Begin(_)) && queue.card.capabilities.shared_with_direct_clients {
         notes.push(format!(
-            "{name}: a Lambda trigger on the SQS queue gets no message that is sent after the cut. \
-             What S3, EventBridge or a direct sender writes there is copied until the finish, or for as long as it is kept as an inlet."
+            "{name}: what S3, EventBridge or a direct sender writes to the SQS queue is copied until the finish, or for as long as it is kept as an inlet."
         ));
     }
     if let Some(route) =

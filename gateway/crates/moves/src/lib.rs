@@ -4,8 +4,11 @@
 //! takes each through its stages. `finish` ends a sweep, and `plan` moves many queues in waves.
 //! `topics` moves topics.
 
+pub mod carrying;
+mod consumers;
 mod copier;
 mod decision;
+mod estate;
 mod family;
 pub mod finish;
 mod inlets;

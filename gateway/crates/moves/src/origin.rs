@@ -1,7 +1,9 @@
 //! Who else uses a queue where it is a native SQS queue.
 
+use crate::carrying::Carried;
 use parking_lot::Mutex;
-use qferry_contract::{Connection, Error, ErrorKind, Inventory, Page, Result};
+use qferry_contract::QueueFunction;
+use qferry_contract::{Connection, Inventory, Page, Result};
 use qferry_engine::backends::BackendClient;
 use qferry_engine::queue::LiveQueue;
 use qferry_rules::names::Arn;
@@ -23,6 +25,8 @@ pub struct Dependants {
     pub services: Option<BTreeSet<String>>,
     /// The Lambda functions that poll it.
     pub functions: Option<BTreeSet<String>>,
+    /// The configuration that would carry each of those, unless the queue has a trigger here.
+    pub triggers: Vec<Carried>,
     /// The accounts and roles that its policy lets send. Its own account's need no policy.
     pub direct_senders: Option<BTreeSet<String>>,
     pub unknown: Vec<Unknown>,
@@ -47,12 +51,12 @@ impl Dependants {
 type Looked<T> = std::result::Result<T, Unknown>;
 
 /// The topics or functions of each queue, by the queue's ARN.
-type Connections = HashMap<String, BTreeSet<String>>;
+type ByQueue<T> = HashMap<String, Vec<T>>;
 
 #[derive(Default)]
 struct Listings {
-    topics: OnceCell<Looked<Connections>>,
-    functions: OnceCell<Looked<Connections>>,
+    topics: OnceCell<Looked<ByQueue<Connection>>>,
+    functions: OnceCell<Looked<ByQueue<QueueFunction>>>,
 }
 
 /// Reads each backend's subscriptions and functions once, however many of its queues are asked about.
@@ -68,16 +72,24 @@ impl Origins {
     pub async fn dependants(&self, side: &LiveQueue) -> Option<Dependants> {
         let ((mut dependants, arn), backend) = (self.look(side).await?, &*side.client.backend);
         let list = || {
-            list(backend, "lambda:ListEventSourceMappings", |from, token| async move {
-                from.queue_functions(token.as_deref()).await
-            })
+            list(
+                backend,
+                "lambda:ListEventSourceMappings",
+                |it: &QueueFunction| &it.queue_arn,
+                |from, token| async move { from.queue_functions(token.as_deref()).await },
+            )
         };
         let listings = self.listings_of(backend);
-        dependants.functions = of_queue(
+        let mappings = of_queue(
             listings.functions.get_or_init(list).await,
             arn.as_ref(),
             &mut dependants.unknown,
         );
+        dependants.functions =
+            mappings.map(|all| all.iter().map(|it| it.function_arn.clone()).collect());
+        let carried =
+            |mapping| Carried::new(mapping, &backend.name, &side.account, &side.record.name);
+        dependants.triggers = mappings.into_iter().flatten().map(carried).collect();
         Some(dependants)
     }
 
@@ -100,13 +112,17 @@ impl Origins {
         };
         let arn = attributes.remove("QueueArn").unwrap_or_default();
         let list = || {
-            list(backend, "sns:ListSubscriptions", |from, token| async move {
-                from.queue_subscriptions(token.as_deref()).await
-            })
+            list(
+                backend,
+                "sns:ListSubscriptions",
+                |it: &Connection| &it.queue_arn,
+                |from, token| async move { from.queue_subscriptions(token.as_deref()).await },
+            )
         };
         let listings = self.listings_of(backend);
-        found.topics =
+        let topics =
             of_queue(listings.topics.get_or_init(list).await, Some(&arn), &mut found.unknown);
+        found.topics = topics.map(|all| all.iter().map(|it| it.arn.clone()).collect());
         let policy = attributes.get("Policy").filter(|text| !text.is_empty());
         match policy.map_or(Ok(Vec::new()), |text| Policy::senders(text)) {
             Ok(senders) => add_senders(&mut found, senders, &arn),
@@ -143,26 +159,27 @@ fn add_senders(found: &mut Dependants, senders: Vec<Sender>, queue_arn: &str) {
     (found.services, found.direct_senders) = (Some(services), Some(principals));
 }
 
-fn of_queue(
-    all: &Looked<Connections>,
+fn of_queue<'a, T>(
+    all: &'a Looked<ByQueue<T>>,
     arn: Option<&String>,
     unknown: &mut Vec<Unknown>,
-) -> Option<BTreeSet<String>> {
+) -> Option<&'a [T]> {
     let all = all.as_ref().inspect_err(|why| unknown.push(Unknown::clone(why))).ok()?;
-    Some(all.get(arn?).cloned().unwrap_or_default())
+    Some(all.get(arn?).map_or(&[], Vec::as_slice))
 }
 
-async fn list<'a, F: Future<Output = Result<Page<Connection>>>>(
+async fn list<'a, T, F: Future<Output = Result<Page<T>>>>(
     backend: &'a BackendClient,
     permission: &str,
+    queue_arn: fn(&T) -> &String,
     page: impl Fn(&'a dyn Inventory, Option<String>) -> F,
-) -> Looked<Connections> {
-    let (mut all, mut token) = (Connections::new(), None);
+) -> Looked<ByQueue<T>> {
+    let (mut all, mut token) = (ByQueue::new(), None);
     for _ in 0..MOST_PAGES {
         let Page { items, next } =
             read(backend, permission, |from| page(from, token.clone())).await?;
-        for Connection { queue_arn, arn } in items {
-            all.entry(queue_arn).or_default().insert(arn);
+        for item in items {
+            all.entry(queue_arn(&item).clone()).or_default().push(item);
         }
         token = next.filter(|next| !next.is_empty());
         if token.is_none() {
@@ -180,22 +197,9 @@ async fn read<'a, T, F: Future<Output = Result<T>>>(
     permission: &str,
     read: impl Fn(&'a dyn Inventory) -> F,
 ) -> Looked<T> {
-    let call = |to: &'a dyn qferry_contract::Backend| {
-        let reading = to
-            .inventory()
-            .map(&read)
-            .ok_or_else(|| Error::new(ErrorKind::Refused, "it has no inventory"));
-        // A missing permission says nothing of the backend's health, so it is not reported as a failure.
-        async {
-            match reading?.await {
-                Err(error) if !error.is_retryable(true) => Ok(Err(error)),
-                outcome => outcome.map(Ok),
-            }
-        }
-    };
-    let outcome = backend.call(true, call).await.flatten();
-    outcome.map_err(|error| Unknown {
+    let unknown = |error| Unknown {
         permission: permission.into(),
         error: format!("backend {}: {error}", backend.name),
-    })
+    };
+    backend.ask_inventory(read).await.map_err(unknown)
 }

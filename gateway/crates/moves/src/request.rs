@@ -1,7 +1,8 @@
 //! Beginning moves: every queue is checked before any is changed.
 
 use crate::decision::{Action, check_answers, decide, describe};
-use crate::family::Families;
+use crate::estate::Estate;
+use crate::origin::Unknown;
 use crate::rejection::{Rejection, Result, or_refusal, refuse_if_any};
 use crate::state::{MOST_MOVES, Moves};
 use qferry_contract::random;
@@ -22,14 +23,25 @@ pub struct Request {
     pub profile: Option<String>,
     #[serde(default)]
     pub dry_run: bool,
+    /// Moves a queue even if a Lambda function that polls it at AWS then gets nothing.
+    #[serde(default)]
+    pub leave_triggers: bool,
 }
 
-/// The queues that were named, each with the profile that was asked for it.
-pub(crate) type Wanted = BTreeMap<FullName, Option<String>>;
+/// What was asked for one queue.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    pub profile: Option<String>,
+    pub leave_triggers: bool,
+}
+
+/// The queues that were named.
+pub(crate) type Wanted = BTreeMap<FullName, Asked>;
 
 /// Moves these queues with their families. Returns what the operator should know.
 pub async fn begin(moves: &Moves, names: &[FullName], request: &Request) -> Result<Vec<String>> {
-    let wanted = names.iter().map(|name| (name.clone(), request.profile.clone())).collect();
+    let asked = Asked { profile: request.profile.clone(), leave_triggers: request.leave_triggers };
+    let wanted = names.iter().map(|name| (name.clone(), asked.clone())).collect();
     begin_wanted(moves, &wanted, &request.to, request.dry_run).await
 }
 
@@ -55,7 +67,7 @@ pub(crate) async fn begin_wanted(
 }
 
 fn profile_of<'a>(wanted: &'a Wanted, member: &FullName) -> Option<&'a str> {
-    wanted.get(member)?.as_deref()
+    wanted.get(member)?.profile.as_deref()
 }
 
 /// Returns the families, and the notes on their members.
@@ -65,11 +77,12 @@ async fn check_all(
     to: &str,
     dry_run: bool,
 ) -> Result<(Vec<Vec<FullName>>, Vec<String>)> {
-    let (finder, mut families, mut seen) =
-        (Families::new(moves, to).await?, Vec::new(), BTreeSet::new());
+    let Estate { families: finder, consumers, origins } = Estate::new(moves, to).await?;
+    let (mut families, mut seen) = (Vec::new(), BTreeSet::new());
     let (mut notes, mut refusals, mut new_moves, mut needs_target) =
         (Vec::new(), Vec::new(), 0, false);
-    for name in wanted.keys() {
+
+    for (name, asked) in wanted {
         let family = finder.of(name).await?;
         let unseen: Vec<_> =
             family.iter().filter(|it| seen.insert(FullName::clone(it))).cloned().collect();
@@ -80,6 +93,18 @@ async fn check_all(
                     new_moves += usize::from(matches!(action, Action::Begin(_)));
                     needs_target |= matches!(action, Action::Begin(_) | Action::Reverse(_));
                     notes.extend(describe(moves, &queue, &action, to, dry_run));
+                    if let Action::Begin(target) = &action {
+                        let leaves = wanted.get(member).unwrap_or(asked).leave_triggers;
+                        let at_aws = if leaves { None } else { origins.dependants(&queue).await };
+                        let objections =
+                            consumers.objections(&queue, &target.card, at_aws.as_ref());
+                        refusals.extend(
+                            objections.iter().map(|why| format!("{member} cannot move: {why}")),
+                        );
+                        notes.extend(at_aws.filter(|it| it.functions.is_none()).and_then(|mut it| it.unknown.pop()).map(|Unknown { permission, error }| {
+                            format!("{member}: a Lambda function that polls it at AWS gets nothing after the cut. Whether there is one is unknown without {permission}: {error}")
+                        }));
+                    }
                 }
                 Err(why) => refusals.push(format!("{member} cannot move: {why}")),
             }

@@ -1,5 +1,6 @@
 //! What the moves of one replica share.
 
+use qferry_delivery::functions::Functions;
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::Keyring;
 use qferry_engine::topics::TopicCatalog;
@@ -19,6 +20,7 @@ pub struct Moves {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) topics: Arc<TopicCatalog>,
     pub(crate) keys: Arc<Keyring>,
+    pub(crate) functions: Arc<Functions>,
     /// Cancelled when the gateway begins to shut down.
     pub(crate) stopping: CancellationToken,
     pub(crate) running: TaskTracker,
@@ -31,12 +33,14 @@ impl Moves {
         catalog: Arc<Catalog>,
         topics: Arc<TopicCatalog>,
         keys: Arc<Keyring>,
+        functions: Arc<Functions>,
         stopping: CancellationToken,
     ) -> Self {
         Self {
             catalog,
             topics,
             keys,
+            functions,
             stopping,
             running: TaskTracker::new(),
             wake_signal: Notify::new(),

@@ -4,6 +4,7 @@
 
 use crate::declared::{self, Declarations};
 use crate::expiries;
+use qferry_cloudwatch::History;
 use qferry_contract::{Maintained, tasks};
 use qferry_delivery::keep_delivering;
 use qferry_engine::backends::BackendClient;
@@ -14,6 +15,7 @@ use qferry_moves::{Moves, runner, usage};
 use qferry_profiles::Tolerance;
 use qferry_sns::Sns;
 use qferry_sqs::{Sqs, redrive_runner};
+use qferry_triggers::Triggers;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -33,7 +35,7 @@ pub struct Background<'a> {
 
 impl Background<'_> {
     /// Starts the work that keeps the stores in order.
-    pub fn start_upkeep(&self, topics: &Arc<TopicCatalog>) {
+    pub fn start_upkeep(&self, topics: &Arc<TopicCatalog>, history: &Arc<History>) {
         self.until_stopped(async |catalog| catalog.replicas.keep_registered().await);
         self.until_stopped(async |catalog| {
             if catalog.passive.is_on() {
@@ -58,6 +60,8 @@ impl Background<'_> {
             }
         });
         self.until_stopped(usage::keep_sharing);
+        let history = Arc::clone(history);
+        self.until_stopped(async move |_| history.keep_recording().await);
         let archives = Arc::clone(topics);
         self.once_active(async move |_| archives.keep_archives_as_recorded().await);
         self.catalog.backends.iter().for_each(|backend| self.start_maintaining(topics, backend));
@@ -92,6 +96,17 @@ impl Background<'_> {
         self.once_active(async move |_| {
             tokio::join!(biased; declarations.keep_applying(), declarations.keep_announcing());
         });
+    }
+
+    /// Unlike other work, this is not dropped at a shutdown: it lets the open calls end.
+    pub fn start_triggers(&self, triggers: &Arc<Triggers>) {
+        let (catalog, own, stopping) =
+            (Arc::clone(self.catalog), Arc::clone(triggers), self.stopping.clone());
+        tasks::spawn(triggers.running.track_future(async move {
+            if stopping.run_until_cancelled(catalog.passive.until_activated()).await.is_some() {
+                qferry_triggers::runner::keep_running(own, stopping).await;
+            }
+        }));
     }
 
     /// For work that reaches outside, which a passive gateway leaves until it is activated.

@@ -5,6 +5,7 @@ use crate::declared::{Declarations, Declared};
 use crate::stores::{Stores, add_backends};
 use arc_swap::ArcSwap;
 use qferry_access::Access;
+use qferry_cloudwatch::History;
 use qferry_contract::Clock;
 use qferry_delivery::{Context, Destinations};
 use qferry_engine::catalog::Catalog;
@@ -14,6 +15,7 @@ use qferry_engine::topics::TopicCatalog;
 use qferry_moves::{Moves, runner, usage};
 use qferry_sns::Sns;
 use qferry_sqs::Sqs;
+use qferry_triggers::Triggers;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -30,6 +32,8 @@ pub struct Settings {
     pub own_url: String,
     /// Where other replicas reach this one, if they may need to.
     pub peer_address: Option<SocketAddr>,
+    /// Whether the history samples queues on backends that charge for that, even unasked.
+    pub cloud_depths: bool,
 }
 
 /// Only the listeners' routes take all of this. Everything below them takes the parts that it uses.
@@ -43,6 +47,8 @@ pub struct Replica {
     pub sqs: Arc<Sqs>,
     pub sns: Arc<Sns>,
     pub moves: Arc<Moves>,
+    pub triggers: Arc<Triggers>,
+    pub history: Arc<History>,
     /// Cancel it to begin a shutdown: long polls are answered, and background work ends.
     pub stopping: CancellationToken,
 }
@@ -59,6 +65,7 @@ impl Replica {
             public_url,
             own_url,
             peer_address,
+            cloud_depths,
         } = settings;
         let (access, keys, stopping) =
             (Arc::new(ArcSwap::from_pointee(access)), &secrets.keyring, CancellationToken::new());
@@ -81,17 +88,27 @@ impl Replica {
             declared: ArcSwap::from_pointee(declared.deliveries(&catalog.accounts)),
             signer: Default::default(),
         });
+        let functions = destinations.functions.clone();
         let sns = Arc::new(Sns { context, destinations: destinations.into(), own_url });
-        let moves =
-            Arc::new(Moves::new(catalog.clone(), topics.clone(), keys.clone(), stopping.clone()));
+        let moves = Arc::new(Moves::new(
+            catalog.clone(),
+            topics.clone(),
+            keys.clone(),
+            functions.clone(),
+            stopping.clone(),
+        ));
+        let triggers = Arc::new(Triggers::new(sqs.clone(), functions, access.clone()));
+        let history = Arc::new(History::new(catalog.clone(), topics.clone(), cloud_depths));
 
-        let declarations = Arc::new(Declarations::new(sqs.clone(), sns.clone(), declared));
+        let declarations =
+            Arc::new(Declarations::new(sqs.clone(), sns.clone(), triggers.clone(), declared));
         if !catalog.passive.is_on() {
             declarations.apply_at_start().await?;
         }
         topics.finish_declaring().await;
         let background = Background { catalog: &catalog, stopping: &stopping };
-        background.start_upkeep(&topics);
+        background.start_upkeep(&topics, &history);
+        background.start_triggers(&triggers);
         background.start_jobs(&sqs, &sns, &moves, &declarations);
         Ok(Self {
             catalog,
@@ -103,6 +120,8 @@ impl Replica {
             sqs,
             sns,
             moves,
+            triggers,
+            history,
             stopping,
         })
     }
@@ -122,7 +141,9 @@ impl Replica {
     /// Saves what only this replica knows, and closes the control store. Call it after `stopping`
     /// has been cancelled and the last call has been answered.
     pub async fn close(&self) {
-        runner::stop(&self.moves).await;
+        self.triggers.running.close();
+        tokio::join!(runner::stop(&self.moves), self.triggers.running.wait());
+        self.history.store_last_traffic().await;
         usage::share_some(&self.catalog).await;
         background::share_estimates(&self.catalog).await;
         self.catalog.close().await;

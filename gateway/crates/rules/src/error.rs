@@ -100,7 +100,7 @@ codes! {
     InvalidIdentityToken => 400, "", "InvalidIdentityToken";
     ExpiredIdentityToken => 400, "", "ExpiredTokenException";
     IssuerUnreachable => 400, "", "IDPCommunicationError";
-    StsValidation => 400, "", "ValidationError";
+    Validation => 400, common!("ValidationException"), "ValidationError";
     SnsInvalidParameter => 400, "", "InvalidParameter";
     SnsInvalidAttribute => 400, "", "ParameterValueInvalid";
     SnsInvalidState => 400, "", "InvalidState";
@@ -116,6 +116,12 @@ codes! {
     SnsInvalidEntryId => 400, "", "InvalidBatchEntryId";
     SnsBatchTooLong => 400, "", "BatchRequestTooLong";
     SnsInternal => 500, "", "InternalError";
+
+    // Lambda's and CloudWatch's.
+    ResourceConflict => 409, common!("ResourceConflictException"), "ResourceConflictException";
+    ResourceInUse => 400, common!("ResourceInUseException"), "ResourceInUseException";
+    InvalidCombination => 400, common!("InvalidParameterCombinationException"), "InvalidParameterCombination";
+    InvalidNextToken => 400, common!("InvalidNextToken"), "InvalidNextToken";
 }
 
 impl ApiError {

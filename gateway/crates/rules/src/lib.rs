@@ -16,3 +16,4 @@ pub mod policy;
 pub mod redrive;
 pub mod sns;
 pub mod tags;
+pub mod triggers;

@@ -56,6 +56,13 @@ PlanOfSeveralWaves,
     MessageCopied,
     PurgeDuringMove,
     RecreationDuringMove,
+    TriggerCall,
+    TriggerDelivery,
+    TriggerItemFailure,
+    TriggerError,
+    TriggerHang,
+    TriggerThrottle,
+    TriggerOutage,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -9,6 +9,7 @@ mod clients;
 mod cluster;
 mod coverage;
 mod draw;
+mod function;
 mod injector;
 mod observer;
 mod records;

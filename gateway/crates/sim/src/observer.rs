@@ -25,6 +25,8 @@ pub struct Seen {
     pub forwarded: BTreeSet<Id>,
     /// Those of them that were not deleted from the main queue, and that it has handed out since.
     pub back_after_forwarding: BTreeSet<Id>,
+    /// The messages that a trigger's function has handled, in order, with any repeats.
+    pub handled: Vec<Id>,
     /// When a backend's clock jumped ahead, and by how much.
     pub jumps_ahead: Vec<(Time, Time)>,
     /// By then, every pause has ended and every slow request has arrived.

@@ -28,6 +28,8 @@ pub struct Scenario {
     pub max_receives: Option<u32>,
     /// Producers publish to a topic, instead of sending to the main queue.
     pub has_topic: bool,
+    /// It takes the place of the main queue's consumers.
+    pub trigger: Option<TriggerPlan>,
     pub visibility_seconds: u32,
     pub producers: u32,
     pub longest_between_sends: Duration,
@@ -57,6 +59,16 @@ pub enum Theme {
     StalledReplica,
     /// A move has a backlog to copy while stores fail.
     TroubledBacklog,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TriggerPlan {
+    pub batch_size: u32,
+    pub window_seconds: u32,
+    pub timeout_seconds: u32,
+    pub max_concurrency: u32,
+    /// Leases run by the control store's clock, so a jump of that can end one early.
+    pub checks_concurrency: bool,
 }
 
 #[derive(Debug)]
@@ -146,6 +158,7 @@ impl Scenario {
         let mut scenario = Self::draw_any(theme);
         let move_of = |queue| vec![Step::Move { queue, interruption: None }];
         match theme {
+            Theme::Anything if percent(30) => scenario.add_trigger(),
             Theme::Anything => {}
             Theme::QuietQueue => {
                 (scenario.falls_silent, scenario.poll_seconds) = (true, 20);
@@ -187,6 +200,24 @@ impl Scenario {
         scenario
     }
 
+    /// Nothing but the function then removes a message, so each must be handled.
+    fn add_trigger(&mut self) {
+        (self.max_receives, self.consumers) = (None, 0);
+        self.queues.retain(|queue| queue.role != Role::DeadLetters);
+        self.steps = vec![Step::Move {
+            queue: Role::Main,
+            interruption: percent(25).then_some(Interruption::MoveBack),
+        }];
+        self.trigger = Some(TriggerPlan {
+            batch_size: one_of([1, 3, 10]),
+            window_seconds: if self.is_fifo() { 0 } else { one_of([0, 2]) },
+            // The longer one outlasts any visibility timeout, which must then be extended.
+            timeout_seconds: one_of([2, 2, MAX_VISIBILITY_SECONDS + 5]),
+            max_concurrency: one_of([1, 2, 4]),
+            checks_concurrency: !self.faults.iter().any(|it| matches!(it, Fault::StoreClockStep)),
+        });
+    }
+
     fn draw_any(theme: Theme) -> Self {
         let is_plain = theme == Theme::Anything;
         let is_fifo = percent(if is_plain { 45 } else { 30 });
@@ -217,6 +248,7 @@ impl Scenario {
             queues,
             max_receives: has_dead_letters.then(|| between(1..=3)),
             has_topic,
+            trigger: None,
             visibility_seconds: one_of([2, 5, 15]),
             producers: between(1..=2),
             longest_between_sends: Duration::from_secs(one_of([1, 3, 8])),

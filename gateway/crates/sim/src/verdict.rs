@@ -25,6 +25,9 @@ impl Judge<'_> {
         for queue in &self.scenario.queues {
             let history = self.history_of(queue.role);
             let (violations, mut problems) = match queue.role {
+                Role::Main if self.scenario.trigger.is_some() => {
+                    (self.check_handled(&history), Vec::new())
+                }
                 Role::Main => self.check_main(history, &dead),
                 Role::DeadLetters => (self.check_dead_letters(history, &dead), Vec::new()),
                 Role::Subscriber => (check(&history, self.scenario.is_fifo()).1, Vec::new()),
@@ -46,6 +49,23 @@ impl Judge<'_> {
             }
         }
         History { sent: self.records.sent.iter().map(|(sent, _)| *sent).collect(), receives }
+    }
+
+    /// A function sees no deletes, so only the first time that it handled each message is judged.
+    fn check_handled(&self, history: &History) -> Violations {
+        let first = |id: Id| self.seen.handled.iter().position(|it| *it == id);
+        let is_lost = |sent: &&Sent| sent.acknowledged && first(sent.id).is_none();
+        let overtook = |sent: &&Sent| {
+            sent.follows
+                .and_then(first)
+                .zip(first(sent.id))
+                .is_some_and(|(earlier, own)| own < earlier)
+        };
+        Violations {
+            lost: history.sent.iter().filter(is_lost).map(|it| it.id).collect(),
+            out_of_order: history.sent.iter().filter(overtook).map(|it| it.id).collect(),
+            ..Violations::default()
+        }
     }
 
     fn check_main(&self, mut history: History, dead: &BTreeSet<Id>) -> (Violations, Vec<String>) {

@@ -127,7 +127,11 @@ impl Call<'_> {
         self.decide_on_topic(name, topic, Some((protocol, endpoint)), Grant::None)?;
         let permission = self.sns.destinations.kind(protocol).ok().and_then(|kind| kind.permission);
         let Some(action) = permission else { return Ok(()) };
-        self.sns.context.access.load().authorize_outside(&self.caller, action, endpoint)
+        let access = self.sns.context.access.load();
+        match self.sns.destinations.functions.with_arn(endpoint) {
+            Some(declared) => declared.authorize_call(&access, &self.caller, endpoint),
+            None => access.authorize_outside(&self.caller, action, endpoint),
+        }
     }
 
     /// As on AWS, another account may act on the subscriptions that it made, and on no others.

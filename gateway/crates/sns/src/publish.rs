@@ -108,13 +108,15 @@ async fn publish_all(
         Vec::with_capacity(all.len()),
     );
     for draft in drafts {
-        prepared.push(prepare(call.sns, topic, &sealer, draft).await.map(|it| (it, ())));
+        let bytes = draft.content.counted_bytes();
+        prepared.push(prepare(call.sns, topic, &sealer, draft).await.map(|it| (it, bytes)));
     }
     let publish = |all| topic.publish(&call.sns.context.catalog.store, deadline, all);
     let outcomes = batch::call_with_valid(prepared, publish).await?;
-    audit::note_messages(outcomes.iter().flatten().map(|(accepted, ())| accepted.id));
+    audit::note_messages(outcomes.iter().flatten().map(|(accepted, _)| accepted.id));
     topic.count("", "published", outcomes.iter().flatten().count());
-    let answer = |(accepted, ()): (Accepted, ())| json!({ "MessageId": accepted.id, "SequenceNumber": accepted.sequence.map(|it| it.to_string()) });
+    topic.state.sizes.lock().extend(outcomes.iter().flatten().map(|(_, bytes)| *bytes));
+    let answer = |(accepted, _): (Accepted, usize)| json!({ "MessageId": accepted.id, "SequenceNumber": accepted.sequence.map(|it| it.to_string()) });
     Ok(outcomes.into_iter().map(|outcome| outcome.map(answer)).collect())
 }
 

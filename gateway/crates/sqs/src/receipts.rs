@@ -2,12 +2,15 @@
 
 use crate::call::Call;
 use crate::handle::{Handle, wrapped_millis};
+use crate::state::Sqs;
 use crate::steps::{Step, apply_locally};
+use qferry_contract::Receipt;
 use qferry_contract::lease::MAX_HIDDEN_SECONDS;
 use qferry_contract::{ErrorKind, Verdict};
 use qferry_engine::audit;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::Demand;
+use qferry_rules::accounts::FullName;
 use qferry_rules::batch::{self, BatchRequest, BatchResult};
 use qferry_rules::error::{Code, Result, invalid, missing};
 use qferry_rules::params::{Done, Int, in_range};
@@ -139,6 +142,25 @@ async fn act(
 struct Place {
     placement: Uuid,
     owner: Option<SocketAddr>,
+}
+
+/// For a consumer inside the gateway: deletes messages that it claimed at `placement`, or hides them.
+pub async fn settle_own(
+    sqs: &Sqs,
+    name: &FullName,
+    placement: Uuid,
+    receipts: &[Receipt],
+    hide_for: Option<u32>,
+) -> Result<Vec<Verdict>> {
+    let (call, place) =
+        (&Call::by_operator(sqs, "DeleteMessage"), Place { placement, owner: None });
+    let steps =
+        || receipts.iter().map(|it| (place, Step { receipt: it.0.clone(), hide_for })).collect();
+    call.on_queue(
+        Some(name.as_str()),
+        |queue| async move { Ok(apply(call, &queue, steps()).await?) },
+    )
+    .await
 }
 
 /// Takes each step at the placement that issued its receipt, here or at the replica that owns it.

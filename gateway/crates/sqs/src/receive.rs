@@ -5,10 +5,10 @@ use crate::handle::{Handle, wrapped_millis};
 use crate::state::Sqs;
 use qferry_contract::envelope::Content;
 use qferry_contract::lease::MAX_HIDDEN_SECONDS;
-use qferry_contract::{Delivery, Error, Message, Receive};
+use qferry_contract::{Delivery, Message, Receive};
 use qferry_engine::audit;
-use qferry_engine::claiming::{Wait, claim};
-use qferry_engine::moving::{self, own_claims};
+use qferry_engine::claiming::{Claimed, Consumer};
+
 use qferry_engine::opening::open_all;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::Demand;
@@ -21,6 +21,7 @@ use qferry_rules::params::{Int, List, in_range};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -74,74 +75,48 @@ async fn receive(
 ) -> Result<Messages> {
     let wait = in_range("WaitTimeSeconds", request.wait_time_seconds, 0..=MAX_WAIT_SECONDS)?;
     let wait = Duration::from_secs(wait.unwrap_or(queue.attributes.wait_seconds).into());
-    let (backlog, side) = moving::receiving_sides(&queue)?;
-    if let Some(source) = backlog
-        && let Ok(found) = Box::pin(receive_at(call, &queue, source, request, Wait::Briefly)).await
-        && !found.messages.is_empty()
-    {
-        return Ok(found);
-    }
-    let wait = if wait.is_zero() { Wait::OneClaim } else { Wait::Until(began + wait) };
-    receive_at(call, &queue, side, request, wait).await
-}
-
-/// Receives at one of the queue's placements.
-async fn receive_at(
-    call: &Call<'_>,
-    queue: &Arc<LiveQueue>,
-    side: &LiveQueue,
-    request: &ReceiveMessage,
-    wait: Wait,
-) -> Result<Messages> {
-    let (sqs, receive) = (call.sqs, check(side, request)?);
-    let deliveries = loop {
-        let deliveries =
-            claim(&sqs.catalog, &sqs.stopping, queue, side, receive.clone(), wait).await?;
-        let has_time = matches!(wait, Wait::Until(end) if Instant::now() < end);
-        if !deliveries.is_empty() || !has_time || sqs.stopping.is_cancelled() {
-            break deliveries;
-        }
-        // The poll ended early because the queue or its dead-letter queue changed. It starts again
-        // on the new record.
-        if queue.native.lease.is_outdated() {
-            return Err(Error::fenced().into());
-        }
-    };
-    if queue.attributes.fifo
-        && !deliveries.is_empty()
-        && let Err(error) = moving::confirm_uncut(&sqs.catalog, queue).await
-    {
-        Box::pin(own_claims::give_back(&sqs.catalog.store, side, deliveries)).await;
-        return Err(error.into());
-    }
+    let Sqs { catalog, stopping: stop, .. } = call.sqs;
+    // A claim waits until there is memory for all that its first receive asks for.
+    let consumer =
+        Consumer { catalog, stop, memory: (&catalog.backends.budget.answers, usize::MAX) };
+    let until = (!wait.is_zero()).then(|| began + wait);
+    let Claimed { side, receive, deliveries } =
+        consumer.receive(&queue, until, |side| check(side, request)).await?;
     let (visibility, is_attempt) = (receive.visibility_seconds, receive.attempt_id.is_some());
     queue.observe(|usage| usage.received(deliveries.len(), visibility, is_attempt));
-    Ok(answer(sqs, side, request, deliveries, is_attempt).await)
+    queue.client.counters.empty_receives.fetch_add(deliveries.is_empty().into(), Relaxed);
+    let mut messages = Vec::with_capacity(deliveries.len());
+    let add = |delivery: Delivery, content, handle| {
+        messages.push(present(request, &delivery.message, content, handle))
+    };
+    open_with_handles(call.sqs, side, deliveries, is_attempt, add).await;
+    audit::note_messages(messages.iter().map(|message| message.message_id));
+    Ok(Messages { messages })
 }
 
-/// A message that cannot be opened is left out.
-async fn answer(
+/// Gives each message to `opened` with its receipt handle. One that cannot be opened is left out.
+pub async fn open_with_handles(
     sqs: &Sqs,
     side: &LiveQueue,
-    request: &ReceiveMessage,
     deliveries: Vec<Delivery>,
     is_attempt: bool,
-) -> Messages {
+    mut opened: impl FnMut(Delivery, Content, String),
+) {
     // A repeated attempt must get the same handles, so those hold no time.
     let issued_at = (!is_attempt).then(|| wrapped_millis(side.now()));
     let (placement, owner) = (side.placement.id, sqs.peers.owner_of(side));
-    let mut messages = Vec::with_capacity(deliveries.len());
-    let add = |Delivery { message, receipt }, content| {
-        let Message { id, .. } = message;
-        let message_id = sqs.catalog.backends.audit.has_data_events().then_some(id);
-        let handle =
-            sqs.handles.issue(&Handle { placement, message_id, owner, issued_at, receipt });
-        messages.push(present(request, &message, content, handle));
+    let add = |delivery: Delivery, content| {
+        let message_id =
+            sqs.catalog.backends.audit.has_data_events().then_some(delivery.message.id);
+        let receipt = delivery.receipt.clone();
+        opened(
+            delivery,
+            content,
+            sqs.handles.issue(&Handle { placement, message_id, owner, issued_at, receipt }),
+        );
     };
     open_all(&sqs.keys, &side.client, &side.native, side.record.name.as_str(), deliveries, add)
         .await;
-    audit::note_messages(messages.iter().map(|message| message.message_id));
-    Messages { messages }
 }
 
 fn check(queue: &LiveQueue, request: &ReceiveMessage) -> Result<Receive> {
@@ -172,7 +147,7 @@ fn present(
     mut content: Content,
     receipt_handle: String,
 ) -> Delivered {
-    let attributes = system_attributes(request, message, &content);
+    let attributes = selected_attributes(request, message, &content);
     let selectors = &request.message_attribute_names.0;
     content.attributes.retain(|attribute| content::is_selected(&attribute.name, selectors));
     Delivered {
@@ -188,7 +163,7 @@ fn present(
     }
 }
 
-fn system_attributes(
+fn selected_attributes(
     request: &ReceiveMessage,
     message: &Message,
     content: &Content,
@@ -198,6 +173,14 @@ fn system_attributes(
     if asked().next().is_none() {
         return BTreeMap::new();
     }
+    let is_asked = |name: &str| asked().any(|one| one == name || one == "All");
+    system_attributes(message, content).filter(|(name, _)| is_asked(name)).collect()
+}
+
+pub fn system_attributes(
+    message: &Message,
+    content: &Content,
+) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let millis = |micros: i64| (micros / 1000).to_string();
     // AWS gives a FIFO dead letter its message id as its deduplication id.
     let dedup_id = match (&content.dedup_id, &message.dead_letter_source) {
@@ -215,6 +198,5 @@ fn system_attributes(
         ("AWSTraceHeader", content.trace_header.clone()),
         ("DeadLetterQueueSourceArn", message.dead_letter_source.clone()),
     ];
-    let wanted = all.into_iter().filter(|(name, _)| asked().any(|one| one == name || one == "All"));
-    wanted.filter_map(|(name, value)| Some((name, value?))).collect()
+    all.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }

@@ -2,6 +2,7 @@
 
 use crate::call::Call;
 use aws_lc_rs::digest::{SHA256, digest};
+use qferry_contract::Accepted;
 use qferry_contract::envelope::Content;
 use qferry_contract::{MAX_DELAY_SECONDS, Outgoing, random};
 use qferry_engine::keys::Sealer;
@@ -17,6 +18,7 @@ use qferry_rules::names::check_token;
 use qferry_rules::params::{Int, Map, in_range};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use uuid::Uuid;
 
 /// A single send, or an entry of a batch.
@@ -126,7 +128,8 @@ async fn send_all(
         stored.for_each(|(send, _)| send.observe(usage));
         usage.called_with(sends.len());
     });
-    let answer = |(accepted, sent): (qferry_contract::Result<qferry_contract::Accepted>, Sent)| {
+    count(&queue, sends, &outcomes);
+    let answer = |(accepted, sent): (qferry_contract::Result<Accepted>, Sent)| {
         let accepted = accepted?;
         audit::note_messages([accepted.id]);
         let sequence = accepted.sequence.filter(|_| queue.card.ordering.sequence_on_send);
@@ -134,6 +137,25 @@ async fn send_all(
         Ok(Sent { message_id: accepted.id, sequence_number, ..sent })
     };
     Ok(outcomes.into_iter().map(|outcome| outcome.and_then(answer)).collect())
+}
+
+fn count(
+    queue: &LiveQueue,
+    sends: &[Send],
+    outcomes: &[Result<(qferry_contract::Result<Accepted>, Sent)>],
+) {
+    let (counters, keeps_ids) = (&queue.client.counters, queue.card.capabilities.keeps_ids);
+    let mut sizes = counters.sizes.lock();
+    for (send, outcome) in sends.iter().zip(outcomes) {
+        match outcome {
+            // A duplicate is answered with the first send's id.
+            Ok((Ok(accepted), sent)) if keeps_ids && accepted.id != sent.message_id => {
+                counters.deduplicated.fetch_add(1, Relaxed);
+            }
+            Ok((Ok(_), _)) => sizes.extend([send.counted_bytes()]),
+            _ => {}
+        }
+    }
 }
 
 /// Checks a message against SQS's rules and then the profile, and seals it.

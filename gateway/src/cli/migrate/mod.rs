@@ -39,6 +39,9 @@ pub struct Arguments {
     /// The profile to use there, in place of the route's or the backend's first
     #[arg(long, value_name = "NAME", requires = "to")]
     profile: Option<String>,
+    /// Move a queue even if a Lambda function that polls it at AWS then gets nothing
+    #[arg(long, requires = "to", conflicts_with = "topic")]
+    leave_triggers: bool,
     /// Run the waves of a file that `qferry plan --out` wrote
     #[arg(long, value_name = "FILE", conflicts_with = "to")]
     plan: Option<PathBuf>,
@@ -110,7 +113,7 @@ async fn begin(
     subject: &mut Subject<'_>,
     arguments: &Arguments,
 ) -> anyhow::Result<(Standing, bool)> {
-    let Arguments { dry_run, .. } = *arguments;
+    let Arguments { dry_run, leave_triggers, .. } = *arguments;
     if arguments.plan.is_some() {
         let starts = !(dry_run || arguments.status || arguments.finish);
         let unless_started = if dry_run { PlanAction::Check } else { PlanAction::Show };
@@ -120,7 +123,8 @@ async fn begin(
         return Ok((standing, starts));
     }
     let Some(to) = arguments.to.clone() else { return Ok((subject.standing().await?, false)) };
-    let reports: Reports =
-        subject.post("", &Request { to, profile: arguments.profile.clone(), dry_run }).await?;
+    let reports: Reports = subject
+        .post("", &Request { to, profile: arguments.profile.clone(), dry_run, leave_triggers })
+        .await?;
     Ok((reports.into(), !dry_run))
 }

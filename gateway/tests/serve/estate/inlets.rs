@@ -76,7 +76,7 @@ async fn an_inlet_is_drained_by_one_replica_until_it_is_closed() {
         origin.config(&format!("backends.next = {}", crate::relocation::postgres(&database)));
     let mut all: [_; 2] = replicas(&database, &more.replace("cooldowns = false", "")).await;
     assert_eq!(crate::import::import(&all[0], "--from origin").await.0, 0);
-    succeed(&all[0], &["migrate", "uploads", "--to", "main"]).await;
+    succeed(&all[0], &["migrate", "uploads", "--to", "main", "--leave-triggers"]).await;
     assert_only_long_polls(&origin).await;
 
     let (code, _, why) = qferry(&all[0], &["migrate", "uploads", "--finish"]).await;

@@ -30,7 +30,9 @@ async fn a_plan_names_who_else_uses_each_queue_or_the_permission_that_it_lacked(
     gateway.take("jobs", "m").await;
     origin.take_calls();
 
-    let (code, all) = plan(&gateway, &["--to", "local"]).await;
+    let (code, held) = plan(&gateway, &["--to", "local"]).await;
+    assert_eq!((code, &queue(&held, "uploads")["verdict"]), (1, &json!("no")), "{held:#}");
+    let (code, all) = plan(&gateway, &["--to", "local", "--leave-triggers"]).await;
     let (jobs, uploads) = (queue(&all, "jobs"), queue(&all, "uploads"));
     assert_eq!((code, &jobs["arn"], &jobs["wave"]), (0, &json!(arn("jobs")), &json!(1)), "{all:#}");
     assert_eq!((&jobs["moves_with"], &jobs["observed"]["sent"]), (&json!(["dead"]), &json!(1)));

@@ -8,4 +8,4 @@ mod login;
 mod markers;
 mod receipts;
 mod replication;
-mod support;
+pub mod support;

@@ -50,7 +50,7 @@ fn shows_no_message(path: &str) -> bool {
     let steps: Vec<_> = route.splitn(3, '/').collect();
     matches!(
         steps[..],
-        ["overview" | "queues" | "topics" | "moves" | "plan"]
+        ["overview" | "queues" | "topics" | "triggers" | "moves" | "plan"]
             | ["queues" | "moves" | "topic-moves" | "usage", _]
     )
 }

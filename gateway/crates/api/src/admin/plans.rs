@@ -26,6 +26,8 @@ type Shared = State<Arc<Replica>>;
 pub struct SurveyRequest {
     pub pattern: String,
     pub to: String,
+    #[serde(default)]
+    pub leave_triggers: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,10 +63,12 @@ pub fn routes() -> Router<Arc<Replica>> {
 }
 
 async fn survey(State(replica): Shared, body: Bytes) -> Result<Response, Failure> {
-    let SurveyRequest { pattern, to } = read(&body)?;
+    let SurveyRequest { pattern, to, leave_triggers } = read(&body)?;
     let names = queues_matching(&replica, &pattern).await?;
     Ok(streamed(|progress| async move {
-        survey::survey(&replica.moves, names, &to, &progress).await.map_err(rejected)
+        survey::survey(&replica.moves, names, &to, leave_triggers, &progress)
+            .await
+            .map_err(rejected)
     }))
 }
 

@@ -3,14 +3,16 @@
 //! The work comes in small steps, each safe to repeat, and a step names those that follow from it.
 //! So an account of any size needs no long call, and no state beyond the catalog.
 
+mod mappings;
 mod origin;
 mod policies;
 mod queues;
 mod topics;
 
-use qferry_contract::{Error, ErrorKind, Inventory, Subscriber};
+use qferry_contract::{Error, Subscriber};
 use qferry_engine::backends::BackendClient;
 use qferry_engine::catalog::Catalog;
+use qferry_moves::carrying::Carried;
 use qferry_rules::accounts::Account;
 use qferry_rules::attributes::AttributeMap;
 use qferry_rules::error::{ApiError, Code};
@@ -60,6 +62,9 @@ pub enum Step {
         topic: String,
         subscriber: Subscriber,
     },
+    ListMappings {
+        token: Option<String>,
+    },
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -68,6 +73,10 @@ pub struct Progress {
     pub items: Vec<Item>,
     /// To be taken in this order, before any that are still waiting.
     pub next: Vec<Step>,
+    /// The event source mappings of queues that have no trigger here.
+    pub triggers: Vec<Carried>,
+    /// Why the mappings could not be read.
+    pub mappings_unknown: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -145,11 +154,15 @@ pub async fn take_step(catalog: &Catalog, sns: &Sns, request: &Request) -> Resul
     match &request.step {
         Step::Start => {
             import.list_queues(None).await?;
-            import.progress.next.push(Step::ListTopics { token: None });
+            import
+                .progress
+                .next
+                .extend([Step::ListTopics { token: None }, Step::ListMappings { token: None }]);
         }
         Step::ListQueues { token } => import.list_queues(token.as_deref()).await?,
         Step::Queue { name } => drop(import.queue(name, &[]).await?),
         Step::ListTopics { token } => import.list_topics(token.as_deref()).await?,
+        Step::ListMappings { token } => import.list_mappings(token.as_deref()).await?,
         Step::Topic { arn } => import.topic(arn).await?,
         Step::ListSubscriptions { topic, token } => {
             import.list_subscriptions(topic, token.as_deref()).await?;
@@ -160,18 +173,6 @@ pub async fn take_step(catalog: &Catalog, sns: &Sns, request: &Request) -> Resul
 }
 
 impl Import<'_> {
-    async fn read<'a, T, F: Future<Output = qferry_contract::Result<T>>>(
-        &'a self,
-        read: impl Fn(&'a dyn Inventory) -> F,
-    ) -> qferry_contract::Result<T> {
-        let other_kind = || Error::new(ErrorKind::Refused, "only an aws backend can be imported");
-        let call = |backend: &'a dyn qferry_contract::Backend| {
-            let reading = backend.inventory().map(&read).ok_or_else(other_kind);
-            async { reading?.await }
-        };
-        self.origin.call(true, call).await
-    }
-
     /// Where the origin's queue or topic of this ARN belongs: in its own account and region if those
     /// are served, and otherwise at home. Policies and subscriptions hold ARNs, so the home must
     /// be known by the origin's account id.

@@ -34,7 +34,10 @@ const LONGEST_CHAIN: usize = 16;
 
 impl Import<'_> {
     pub(super) async fn list_queues(&mut self, token: Option<&str>) -> Result<()> {
-        let page = self.read(|origin| origin.queue_names(&self.request.prefix, token)).await?;
+        let page = self
+            .origin
+            .ask_inventory(|origin| origin.queue_names(&self.request.prefix, token))
+            .await?;
         self.progress.next.extend(page.items.into_iter().map(|name| Step::Queue { name }));
         self.progress.next.extend(page.next.map(|token| Step::ListQueues { token: Some(token) }));
         Ok(())
@@ -49,7 +52,7 @@ impl Import<'_> {
 
     async fn adopt(&mut self, name: &str, sources: &[&str], item: &mut Item) -> Result<Outcome> {
         let (catalog, from) = (self.catalog, &self.request.from);
-        let found = self.read(|origin| origin.queue(name)).await?;
+        let found = self.origin.ask_inventory(|origin| origin.queue(name)).await?;
         let Described { mut attributes, tags, holder } =
             found.ok_or_else(|| Stop::Skip("the origin has no such queue".into()))?;
         let arn = attributes.get("QueueArn").cloned().unwrap_or_default();

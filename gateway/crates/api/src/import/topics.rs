@@ -44,7 +44,7 @@ fn settable(mut attributes: AttributeMap) -> AttributeMap {
 
 impl Import<'_> {
     pub(super) async fn list_topics(&mut self, token: Option<&str>) -> Result<()> {
-        let page = match self.read(|origin| origin.topic_arns(token)).await {
+        let page = match self.origin.ask_inventory(|origin| origin.topic_arns(token)).await {
             Ok(page) => page,
             Err(error) => {
                 return self.record(Item::new(Kind::Topic, "*"), Err(error.into())).map(drop);
@@ -99,7 +99,8 @@ impl Import<'_> {
         account: &Account,
         item: &mut Item,
     ) -> Result<(Described, Unenforceable)> {
-        let Described { attributes, tags, .. } = self.read(|origin| origin.topic(arn)).await?;
+        let Described { attributes, tags, .. } =
+            self.origin.ask_inventory(|origin| origin.topic(arn)).await?;
         let (mut attributes, target) = (settable(attributes), Target::topic(account, name_in(arn)));
         attributes.values_mut().for_each(|value| *value = relocated(value, arn, account));
         let lost = policies::keep_enforceable(target, &mut attributes, item);
@@ -116,7 +117,7 @@ impl Import<'_> {
         arn: &str,
         token: Option<&str>,
     ) -> Result<()> {
-        let page = match self.read(|origin| origin.subscribers(arn, token)).await {
+        let page = match self.origin.ask_inventory(|origin| origin.subscribers(arn, token)).await {
             Ok(page) => page,
             Err(error) => {
                 let all = Item::new(Kind::Subscription, format!("{} to *", name_in(arn)));
@@ -164,8 +165,9 @@ impl Import<'_> {
         if endpoint.contains(HIDDEN_PASSWORD) {
             return Err(skip("the origin does not show the password in its URL"));
         }
-        let mut attributes =
-            settable(self.read(|origin| origin.subscription(&arn)).await?.attributes);
+        let mut attributes = settable(
+            self.origin.ask_inventory(|origin| origin.subscription(&arn)).await?.attributes,
+        );
         if attributes.remove("ReplayPolicy").is_some() {
             item.not_carried.push("attribute ReplayPolicy: the archive stays at the origin".into());
         }

@@ -5,10 +5,10 @@ use super::rates::counters_of;
 use super::settings::MetricsSettings;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use qferry_contract::{ErrorKind, Micros, Result, seconds, tasks};
+use qferry_contract::{Result, tasks};
 use qferry_engine::catalog::Catalog;
+use qferry_engine::depth::Contents;
 use qferry_engine::queue::LiveQueue;
-use qferry_profiles::Demand;
 use qferry_rules::accounts::FullName;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -42,23 +42,13 @@ pub struct Depth {
 
 impl Depth {
     pub async fn of(queue: &LiveQueue) -> Result<Self> {
-        let offered = [Demand::VisibleCount, Demand::InFlightCount, Demand::DelayedCount]
-            .map(|demand| queue.admit(demand).is_ok());
-        let mut counts = [None; 3];
-        if offered.contains(&true) {
-            let read = queue.counts().await?;
-            counts = [read.visible, read.in_flight, read.delayed];
-        }
-        let [visible, in_flight, delayed] = [0, 1, 2].map(|at| counts[at].filter(|_| offered[at]));
-        let backend = &queue.client.backend;
-        let oldest = match backend.call(true, |to| to.oldest(&queue.native)).await {
-            Err(error) if error.kind == ErrorKind::Refused => None,
-            sent_at => Some(sent_at?),
-        };
-        let age =
-            |sent_at: Micros| ((backend.host.clock.now() - sent_at) / seconds(1)).max(0) as u64;
-        let oldest_seconds = oldest.map(|sent_at| sent_at.map_or(0, age));
-        Ok(Self { visible, in_flight, delayed, oldest_seconds })
+        let contents @ Contents { visible, in_flight, delayed, .. } = Contents::of(queue).await?;
+        Ok(Self {
+            visible,
+            in_flight,
+            delayed,
+            oldest_seconds: contents.oldest_seconds(queue.now()),
+        })
     }
 }
 

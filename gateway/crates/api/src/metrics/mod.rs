@@ -10,6 +10,7 @@ pub mod rates;
 mod settings;
 mod topics;
 pub mod traces;
+mod triggers;
 
 pub use settings::{MetricsSettings, TraceSettings};
 
@@ -24,6 +25,7 @@ use qferry_engine::metrics::{Durations, durations};
 use qferry_engine::topics::TopicCatalog;
 use qferry_replica::Replica;
 use qferry_replica::declared::Declarations;
+use qferry_triggers::Triggers;
 use std::sync::Arc;
 use std::time::Duration;
 use tracing_appender::non_blocking::ErrorCounter;
@@ -33,6 +35,7 @@ type FixedLabels<const N: usize> = [(&'static str, &'static str); N];
 pub struct Metrics {
     catalog: Arc<Catalog>,
     topic_catalog: Arc<TopicCatalog>,
+    triggers: Arc<Triggers>,
     settings: MetricsSettings,
     requests: Family<FixedLabels<2>, Counter>,
     durations: Durations<FixedLabels<1>>,
@@ -56,6 +59,7 @@ impl Metrics {
             depths: depths::Depths::new(Arc::clone(&replica.catalog), settings.clone()).into(),
             catalog: Arc::clone(&replica.catalog),
             topic_catalog: Arc::clone(&replica.topics),
+            triggers: Arc::clone(&replica.triggers),
             reloads: Default::default(),
             declarations: Arc::clone(&replica.declarations),
             settings,
@@ -93,6 +97,7 @@ impl Metrics {
         registry.register("passive", "1 until a restored copy is activated", passive);
         queues::register(&mut registry, self);
         topics::register(&mut registry, self);
+        triggers::register(&mut registry, self);
         backends::register(&mut registry, &self.catalog.backends);
 
         let mut text = String::new();

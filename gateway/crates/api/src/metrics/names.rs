@@ -1,6 +1,7 @@
 //! Which queues or topics have series of their own, so that the number of series is bounded.
 
 use super::settings::MetricsSettings;
+use qferry_engine::metrics::gain;
 use qferry_rules::accounts::{Accounts, FullName};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use wildmatch::WildMatch;
@@ -94,11 +95,6 @@ impl<K: Ord + Copy> Names<K> {
     pub fn unnamed(&self) -> usize {
         self.unnamed.len()
     }
-}
-
-/// How much a counter has risen. One that has fallen was reset, as when its queue is created again.
-pub fn gain(earlier: Option<u64>, now: u64) -> u64 {
-    now.checked_sub(earlier.unwrap_or(0)).unwrap_or(now)
 }
 
 #[cfg(test)]

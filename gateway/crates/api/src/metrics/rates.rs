@@ -1,8 +1,8 @@
 //! The last minutes of this replica's traffic, for the console's charts.
 
 use super::Metrics;
-use super::names::gain;
 use parking_lot::Mutex;
+use qferry_engine::metrics::gain;
 use qferry_engine::queue::LiveQueue;
 use qferry_rules::accounts::FullName;
 use serde::Serialize;

@@ -11,7 +11,8 @@ pub struct MetricsSettings {
     pub names: Vec<String>,
     /// How many queues, and how many topics, have series of their own. The rest share `(other)`.
     pub max_names: u32,
-    /// Also reads the depth of queues on cloud services, which charge for each reading.
+    /// Also reads the depth of queues on cloud services, which charge for each reading. Without it,
+    /// CloudWatch's history has the depth of such a queue only while clients ask for that.
     pub cloud_depths: bool,
 }
 

@@ -17,7 +17,7 @@ use qferry_sqs::peers;
 use readiness::Readiness;
 use std::sync::Arc;
 
-/// On the public listener, every other request is for SQS, SNS or STS.
+/// On the public listener, every other request is for one of AWS's services.
 pub fn is_health_check<B>(request: &Request<B>) -> bool {
     matches!(*request.method(), Method::GET | Method::HEAD)
         && matches!(request.uri().path(), "/healthz" | "/readyz")

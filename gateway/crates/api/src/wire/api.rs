@@ -1,4 +1,4 @@
-//! Which of AWS's services a request is meant for. All three share one listener.
+//! Which of AWS's services a request is meant for. They all share one listener.
 
 use super::request::header;
 use http::HeaderMap;
@@ -11,12 +11,16 @@ pub enum Api {
     Sqs,
     Sns,
     Sts,
+    Lambda,
+    CloudWatch,
 }
 
 impl Api {
     /// By the name that a signature's scope has for it.
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Sqs, Self::Sns, Self::Sts].into_iter().find(|api| api.name() == name)
+        [Self::Sqs, Self::Sns, Self::Sts, Self::Lambda, Self::CloudWatch]
+            .into_iter()
+            .find(|api| api.name() == name)
     }
 
     fn name(self) -> &'static str {
@@ -24,6 +28,8 @@ impl Api {
             Self::Sqs => "sqs",
             Self::Sns => "sns",
             Self::Sts => "sts",
+            Self::Lambda => "lambda",
+            Self::CloudWatch => "monitoring",
         }
     }
 
@@ -32,6 +38,8 @@ impl Api {
             Self::Sqs => Service::Sqs,
             Self::Sns => Service::Sns,
             Self::Sts => Service::Sts,
+            Self::Lambda => Service::Lambda,
+            Self::CloudWatch => Service::CloudWatch,
         }
     }
 
@@ -40,6 +48,9 @@ impl Api {
             Self::Sqs => "http://queue.amazonaws.com/doc/2012-11-05/",
             Self::Sns => "http://sns.amazonaws.com/doc/2010-03-31/",
             Self::Sts => "https://sts.amazonaws.com/doc/2011-06-15/",
+            Self::CloudWatch => "http://monitoring.amazonaws.com/doc/2010-08-01/",
+            // It never answers in XML.
+            Self::Lambda => "",
         }
     }
 

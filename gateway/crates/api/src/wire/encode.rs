@@ -2,7 +2,7 @@
 
 use super::api::Api;
 use super::flatten::spread;
-use super::request::Protocol;
+use super::request::{Protocol, cloudwatch_target};
 use axum::body::Body;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
@@ -24,9 +24,15 @@ pub struct Encoder {
 
 impl Encoder {
     /// For a request of which only the head has been read.
-    pub fn for_head(headers: &HeaderMap) -> Self {
-        let protocol = Protocol::of(headers);
-        let api = if protocol == Protocol::Json { Api::Sqs } else { Api::hinted_by(headers) };
+    pub fn for_head(path: &str, headers: &HeaderMap) -> Self {
+        let protocol = Protocol::of(path, headers);
+        let api = match protocol {
+            Protocol::RestJson => Api::Lambda,
+            Protocol::Cbor => Api::CloudWatch,
+            Protocol::Json if cloudwatch_target(headers).is_some() => Api::CloudWatch,
+            Protocol::Json => Api::Sqs,
+            _ => Api::hinted_by(headers),
+        };
         Self { protocol, api, request_id: random::id() }
     }
 
@@ -55,7 +61,9 @@ impl Encoder {
 
     pub fn error(self, ApiError { code, message, .. }: &ApiError) -> Response<Body> {
         let fault = if code.is_senders_fault() { "Sender" } else { "Receiver" };
-        if self.protocol != Protocol::Json {
+        if self.protocol == Protocol::RestJson {
+            return self.rest_error(*code, message);
+        } else if !matches!(self.protocol, Protocol::Json | Protocol::Cbor) {
             let mut error = json!({ "Type": fault, "Code": code.query_code(), "Message": message });
             if self.api == Api::Sqs {
                 error["Detail"] = json!({});
@@ -69,11 +77,29 @@ impl Encoder {
                 _ => self.tree(code.status(), "ErrorResponse", tree),
             };
         }
-        let body = json!({ "__type": code.json_type(), "message": message });
-        let mut response = self.respond(code.status(), body.to_string().into());
+        let shape = match self.api {
+            Api::CloudWatch => format!("com.amazonaws.cloudwatch#{}", shape_of(*code)),
+            _ => code.json_type().into(),
+        };
+        let body = json!({ "__type": shape, "message": message });
+        let body =
+            if self.protocol == Protocol::Cbor { as_cbor(&body) } else { body.to_string().into() };
+        let mut response = self.respond(code.status(), body);
         if let Ok(query_error) = HeaderValue::try_from(format!("{};{fault}", code.query_code())) {
             response.headers_mut().insert("x-amzn-query-error", query_error);
         }
+        response
+    }
+
+    fn rest_error(self, code: Code, message: &str) -> Response<Body> {
+        let fault = if code.is_senders_fault() { "User" } else { "Service" };
+        let mut response = self.respond(
+            code.status(),
+            json!({ "Type": fault, "message": message }).to_string().into(),
+        );
+        // Lambda has no error of its own for a missing parameter.
+        let code = if code == Code::MissingParameter { Code::InvalidParameter } else { code };
+        response.headers_mut().insert("x-amzn-errortype", HeaderValue::from_static(shape_of(code)));
         response
     }
 
@@ -95,13 +121,21 @@ impl Encoder {
         self.respond(status, xml.into())
     }
 
-    fn respond(self, status: StatusCode, body: Vec<u8>) -> Response<Body> {
+    pub fn respond(self, status: StatusCode, body: Vec<u8>) -> Response<Body> {
         let mut response = Response::new(Body::from(body));
         *response.status_mut() = status;
         let content_type = match self.protocol {
             Protocol::Json => "application/x-amz-json-1.0",
             Protocol::Query => "text/xml; charset=utf-8",
-            Protocol::QueryAcceptingJson | Protocol::QueryAskingForJson => "application/json",
+            Protocol::QueryAcceptingJson | Protocol::QueryAskingForJson | Protocol::RestJson => {
+                "application/json"
+            }
+            Protocol::Cbor => {
+                response
+                    .headers_mut()
+                    .insert("smithy-protocol", HeaderValue::from_static("rpc-v2-cbor"));
+                "application/cbor"
+            }
         };
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         let id = self.request_id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).parse();
@@ -110,6 +144,18 @@ impl Encoder {
         }
         response
     }
+}
+
+/// The error's name without its namespace.
+fn shape_of(code: Code) -> &'static str {
+    code.json_type().rsplit('#').next().unwrap_or_default()
+}
+
+pub fn as_cbor(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    // Writing a tree of values to memory cannot fail.
+    let _ = ciborium::into_writer(value, &mut bytes);
+    bytes
 }
 
 fn write_element(xml: &mut String, name: &str, value: &Value) {

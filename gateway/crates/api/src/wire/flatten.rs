@@ -4,8 +4,8 @@ use qferry_rules::error::{Code, Result};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 
-/// The deepest real name is `Entry.1.MessageAttribute.1.Value.StringListValue.1`.
-const MAX_NAME_PARTS: usize = 8;
+/// The deepest real name is `MetricDataQueries.member.1.MetricStat.Metric.Dimensions.member.1.Name`.
+const MAX_NAME_PARTS: usize = 9;
 
 struct Collection {
     json: &'static str,

@@ -3,8 +3,8 @@
 use percent_encoding::percent_decode;
 use qferry_rules::error::{Code, Result};
 
-/// A full batch with all its attributes has about 400.
-const MAX_PARAMETERS: usize = 2000;
+/// A full batch with all its attributes has about 400, and a full `GetMetricData` about 5,000.
+const MAX_PARAMETERS: usize = 6000;
 
 /// Refuses invalid UTF-8, where a browser's parser would replace it and so change the message.
 pub fn parse(form: &[u8]) -> Result<Vec<(String, String)>> {

@@ -6,11 +6,12 @@ use super::encode::Encoder;
 use super::request::{Input, Protocol, header};
 use super::sigv4;
 use super::sigv4::Verifier;
-use super::{body, sns, sts};
+use super::{body, cloudwatch, lambda, sns, sts};
 use crate::audited::{AuditedCall, Kind, Outcome};
 use crate::metrics::Metrics;
 use crate::metrics::traces::{RequestSpan, Traces};
 use axum::body::Body;
+use bytes::Bytes;
 use futures::future::Either;
 use http::header::HOST;
 use http::request::Parts;
@@ -66,6 +67,23 @@ struct Noted<'a> {
     audited: AuditedCall<'a>,
 }
 
+impl Noted<'_> {
+    /// `permission` is the action's name after its service's prefix.
+    fn is_for(&mut self, permission: &'static str, api: Api) {
+        let name = permission.rsplit(':').next().unwrap_or_default();
+        let AuditedCall { service, kind, .. } = &mut self.audited;
+        (*service, *kind) = (api.as_audited(), Kind::of_action(name));
+        (self.label, self.audited.name) = (permission, name.into());
+    }
+}
+
+/// The caller, and the service that their signature is scoped to, if one was checked.
+type Authenticated = Result<(Caller, Option<Api>)>;
+
+fn signed_for(api: Api, caller: Authenticated) -> Result<Caller> {
+    caller.and_then(|(caller, scope)| api.check_scope(scope).map(|()| caller))
+}
+
 impl RequestHandler {
     pub fn new(
         replica: Arc<Replica>,
@@ -80,7 +98,7 @@ impl RequestHandler {
     pub async fn answer(&self, peer: Peer, request: Request<Body>) -> Response<Body> {
         let started = Instant::now();
         let (head, body) = request.into_parts();
-        let mut encoder = Encoder::for_head(&head.headers);
+        let mut encoder = Encoder::for_head(head.uri.path(), &head.headers);
         let audited = AuditedCall::begin(&self.replica.catalog, Service::Sqs, encoder.request_id);
         let (subjects, mut noted) = (audited.subjects.clone(), Noted { label: "unknown", audited });
         let mut span = self.traces.as_ref().and_then(|traces| traces.begin(&head.headers));
@@ -120,9 +138,10 @@ impl RequestHandler {
         head: Parts,
         body: Body,
         encoder: &mut Encoder,
-        Noted { label, audited }: &mut Noted<'_>,
+        noted: &mut Noted<'_>,
         span: Option<&mut RequestSpan>,
     ) -> Result<Response<Body>> {
+        let Noted { label, audited } = noted;
         let replica = &*self.replica;
 
         let budget = &replica.catalog.backends.budget.requests;
@@ -143,6 +162,17 @@ impl RequestHandler {
         match &caller {
             Ok((caller, _)) => audited.caller = Some(caller.clone()),
             Err(_) => audited.claimed_key = self.configured_key_in(&head),
+        }
+        match (encoder.protocol, encoder.api) {
+            (Protocol::RestJson, _) => {
+                return Box::pin(self.serve_lambda(caller, head, body, *encoder, noted)).await;
+            }
+            (Protocol::Json | Protocol::Cbor, Api::CloudWatch) => {
+                let caller = signed_for(Api::CloudWatch, caller)?;
+                let request = cloudwatch::Request::of_body(encoder.protocol, &head, body)?;
+                return Box::pin(self.serve_cloudwatch(caller, request, *encoder, noted)).await;
+            }
+            _ => {}
         }
         // Of a JSON request, only a header is read before the caller is known.
         if encoder.protocol != Protocol::Json && !sts::may_ask_for_a_role(&body) {
@@ -170,8 +200,14 @@ impl RequestHandler {
             let access = replica.access.load_full();
             return Box::pin(sts::assume_role(&access, sessions, input, encoder, now)).await;
         }
-        let (caller, signed_for) = caller?;
-        encoder.api.check_scope(signed_for)?;
+        let caller = signed_for(encoder.api, caller)?;
+        let input = match input {
+            Input::Query(parameters) if encoder.api == Api::CloudWatch => {
+                let request = cloudwatch::Request::of_query(&name, parameters)?;
+                return Box::pin(self.serve_cloudwatch(caller, request, encoder, noted)).await;
+            }
+            other => other,
+        };
         if let Some(span) = span {
             input.destination().into_iter().for_each(|name| span.is_about(name));
         }
@@ -223,6 +259,42 @@ impl RequestHandler {
         }
     }
 
+    async fn serve_lambda(
+        &self,
+        caller: Authenticated,
+        head: Parts,
+        body: Bytes,
+        encoder: Encoder,
+        noted: &mut Noted<'_>,
+    ) -> Result<Response<Body>> {
+        let asked = lambda::Action::asked_for(&head);
+        asked.iter().for_each(|(action, _)| noted.is_for(action.permission(), Api::Lambda));
+        let (caller, (action, resource)) = (signed_for(Api::Lambda, caller)?, asked?);
+        action.answer(&self.replica.triggers, caller, &resource, &head, body, encoder).await
+    }
+
+    async fn serve_cloudwatch(
+        &self,
+        caller: Caller,
+        request: cloudwatch::Request,
+        encoder: Encoder,
+        noted: &mut Noted<'_>,
+    ) -> Result<Response<Body>> {
+        let (access, permission) = (&self.replica.access.load_full(), request.permission);
+        noted.is_for(permission, Api::CloudWatch);
+        request
+            .answer(
+                &qferry_cloudwatch::actions::Call {
+                    history: &self.replica.history,
+                    access,
+                    caller,
+                    permission,
+                },
+                encoder,
+            )
+            .await
+    }
+
     fn base_url(&self, peer: Peer, caller: &Caller, head: &Parts) -> Cow<'_, str> {
         let scheme = if caller.origin.secure { "https://" } else { "http://" };
         match (&self.settings.public_url, header(&head.headers, HOST)) {
@@ -232,14 +304,13 @@ impl RequestHandler {
         }
     }
 
-    /// The caller, and the service that their signature is scoped to, if one was checked.
     fn authenticate(
         &self,
         origin: Origin,
         protocol: Protocol,
         head: &Parts,
         body: &[u8],
-    ) -> Result<(Caller, Option<Api>)> {
+    ) -> Authenticated {
         check_not_a_delivery(&head.headers).map_err(|why| Code::AccessDenied.because(why))?;
         let access = &self.replica.access.load();
         if protocol != Protocol::Json && sns::is_link(head, body) {
@@ -297,6 +368,10 @@ fn api_of(action: &str, input: &Input) -> Api {
         _ if Action::named(action).is_some() => Api::Sqs,
         Some(SNS_VERSION) => Api::Sns,
         Some(STS_VERSION) => Api::Sts,
+        Some(cloudwatch::VERSION) => Api::CloudWatch,
+        None if matches!(input, Input::Query(_)) && cloudwatch::has_action(action) => {
+            Api::CloudWatch
+        }
         _ => Api::Sqs,
     }
 }

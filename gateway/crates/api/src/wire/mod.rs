@@ -3,10 +3,12 @@
 mod actions;
 pub mod api;
 mod body;
+mod cloudwatch;
 pub mod encode;
 pub mod flatten;
 pub mod form;
 mod handler;
+mod lambda;
 pub mod request;
 pub mod sigv4;
 pub mod sns;

@@ -11,6 +11,12 @@ use serde::de::DeserializeOwned;
 
 const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
 
+/// Where Lambda's event source mappings are, and their tags.
+const LAMBDA_PATHS: [&str; 2] = ["/2015-03-31/", "/2017-03-31/tags/"];
+
+/// What CloudWatch calls itself in the JSON and CBOR protocols.
+pub const CLOUDWATCH_SERVICE: &str = "GraniteServiceVersion20100801";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Json,
@@ -19,14 +25,22 @@ pub enum Protocol {
     QueryAcceptingJson,
     /// SNS's Query with `ContentType=JSON`, answered with JSON's own lists and maps.
     QueryAskingForJson,
+    /// Smithy's RPC v2 with CBOR, which newer SDKs use for CloudWatch.
+    Cbor,
+    /// Lambda's: the method and the path name the action.
+    RestJson,
 }
 
 impl Protocol {
-    pub fn of(headers: &HeaderMap) -> Self {
+    pub fn of(path: &str, headers: &HeaderMap) -> Self {
         let starts = |name, with| header(headers, name).is_some_and(|text| text.starts_with(with));
         // Some clients send `X-Amz-Target` with a form body, so the content type decides first.
         let is_form = || starts(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        if starts(CONTENT_TYPE, "application/x-amz-json")
+        if LAMBDA_PATHS.iter().any(|start| path.starts_with(start)) {
+            Self::RestJson
+        } else if starts(CONTENT_TYPE, "application/cbor") {
+            Self::Cbor
+        } else if starts(CONTENT_TYPE, "application/x-amz-json")
             || (headers.contains_key(TARGET) && !is_form())
         {
             Self::Json
@@ -36,6 +50,11 @@ impl Protocol {
             Self::Query
         }
     }
+}
+
+/// The action of a JSON request for CloudWatch.
+pub fn cloudwatch_target(headers: &HeaderMap) -> Option<&str> {
+    header(headers, TARGET)?.strip_prefix(CLOUDWATCH_SERVICE)?.strip_prefix('.')
 }
 
 pub fn header(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> Option<&str> {

@@ -182,7 +182,7 @@ impl<'a> Claimed<'a> {
             [day, _, service, "aws4_request"] if self.date.get(..8) == Some(day) => {
                 let api = Api::named(service).ok_or_else(|| {
                     Code::WrongSignature.because(format!(
-                        "The signature must be scoped to sqs, sns or sts; got {service:?}."
+                        "The signature must be scoped to sqs, sns, sts, lambda or monitoring; got {service:?}."
                     ))
                 })?;
                 Ok((key_id, scope, api))
@@ -216,7 +216,7 @@ fn canonical_request(
     let is_signed = |name| signed_headers.split(';').any(|signed| signed == name);
     // The header that selects the action must be signed. Otherwise someone who saw a request could
     // turn it into another action, by changing its target or by relabelling its JSON as a form.
-    let (needed, chooses_action) = match Protocol::of(&head.headers) {
+    let (needed, chooses_action) = match Protocol::of(head.uri.path(), &head.headers) {
         Protocol::Json => ("x-amz-target", head.headers.contains_key("x-amz-target")),
         _ => ("content-type", is_signed("x-amz-target")),
     };

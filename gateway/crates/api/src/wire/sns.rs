@@ -139,7 +139,9 @@ pub fn gather(mut node: Node) -> Value {
     }
     // botocore sends an empty list or map as an empty text.
     let is_collection = |name: &str| {
-        ["Attributes", "Tags", "TagKeys", "Entries"].iter().any(|end| name.ends_with(end))
+        ["Attributes", "Tags", "TagKeys", "Entries", "Dimensions", "Statistics", "Queries"]
+            .iter()
+            .any(|end| name.ends_with(end))
     };
     let given = node
         .children

@@ -69,12 +69,12 @@ pub async fn assume_role(
     let request: AssumeRole = input.decode()?;
     if request.policy.is_some() || request.policy_arns.is_some_and(|arns| arns != "") {
         let message = "A session policy cannot narrow a role here. Add a role with less in allow.";
-        return Err(Code::StsValidation.because(message));
+        return Err(Code::Validation.because(message));
     }
     let name = required("RoleSessionName", request.role_session_name)?;
     if name.len() < 2 || !is_iam_name(&name) {
         let message = "RoleSessionName must be 2 to 64 letters, digits and _+=,.@-";
-        return Err(Code::StsValidation.because(message));
+        return Err(Code::Validation.because(message));
     }
     let arn = required("RoleArn", request.role_arn)?;
     let token = required("WebIdentityToken", request.web_identity_token)?;
@@ -82,7 +82,7 @@ pub async fn assume_role(
     let (role, subject) = access.roles.admit(&role_in(access, &arn)?, token.trim()).await?;
     let allowed = MIN_SESSION_SECONDS..=role.max_session_seconds;
     let duration = in_range("DurationSeconds", request.duration_seconds, allowed)
-        .map_err(|error| Code::StsValidation.because(error))?;
+        .map_err(|error| Code::Validation.because(error))?;
     let expires_at = now + seconds(duration.unwrap_or(Role::usual_session_seconds()));
 
     let (key_id, issuer) = (Session::new_key_id(), role.issuer.clone());
@@ -115,7 +115,7 @@ fn role_in(access: &Access, arn: &str) -> Result<String> {
     let name = name.filter(|_| accounts.find(account, None).is_ok()).ok_or_else(|| {
         let arn = accounts.home().iam_arn("role/NAME");
         let others = if accounts.are_declared() { "[[accounts]]" } else { "account_aliases" };
-        Code::StsValidation.because(format!("RoleArn must be {arn}, or name one of {others}."))
+        Code::Validation.because(format!("RoleArn must be {arn}, or name one of {others}."))
     })?;
     Ok(Role::key_of(accounts, account, name))
 }

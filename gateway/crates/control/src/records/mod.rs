@@ -6,6 +6,7 @@ mod placement;
 mod queue;
 mod redrive;
 mod topic;
+mod trigger;
 
 pub use applied::Applied;
 pub use moves::{Finish, Move, Progress, RemovedCounts, Site, Stuck};
@@ -13,6 +14,7 @@ pub use placement::Placement;
 pub use queue::{MoveState, Moving, QueueRecord, Stage, State};
 pub use redrive::{RedriveTask, TaskStatus};
 pub use topic::{Confirmation, Replay, SubscriptionRecord, TopicMove, TopicRecord, TopicStage};
+pub use trigger::TriggerRecord;
 
 use qferry_contract::{Error, ErrorKind, Micros, seconds};
 use serde::de::DeserializeOwned;

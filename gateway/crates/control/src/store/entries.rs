@@ -23,13 +23,7 @@ impl KeyValueStore for Store {
     }
 
     async fn swap(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
-        let update =
-            "UPDATE {schema}notes SET value = $2, expires_at = 0 WHERE name = $1 AND value = $3";
-        let statement = match old {
-            None => self.inserting_entry(key, new),
-            Some(old) => self.sql(update).bind(key).bind(new).bind(old),
-        };
-        self.change(statement, Vec::new()).await
+        self.change(self.swapping_entry(key, old, new), Vec::new()).await
     }
 }
 
@@ -41,6 +35,21 @@ impl Store {
                       SET value = excluded.value, expires_at = excluded.expires_at";
         let entries: BTreeMap<_, _> = entries.iter().map(|(key, value)| (key, value)).collect();
         Ok(self.sql(upsert).bind(to_json(&entries)?).bind(keep.as_micros() as Micros))
+    }
+
+    pub(super) fn swapping_entry(&self, key: &str, old: Option<&str>, new: &str) -> Statement {
+        let update =
+            "UPDATE {schema}notes SET value = $2, expires_at = 0 WHERE name = $1 AND value = $3";
+        match old {
+            None => self.inserting_entry(key, new),
+            Some(old) => self.sql(update).bind(key).bind(new).bind(old),
+        }
+    }
+
+    pub(super) fn deleting_entries(&self, keys: &[String]) -> Result<Statement> {
+        let keys: BTreeMap<_, _> = keys.iter().map(|key| (key, "")).collect();
+        let delete = "DELETE FROM {schema}notes WHERE name IN (SELECT key FROM {json_pairs})";
+        Ok(self.sql(delete).bind(to_json(&keys)?))
     }
 
     /// The entry does not expire.
@@ -75,9 +84,7 @@ impl Store {
         new: &[(String, String)],
         keep: Duration,
     ) -> Result<()> {
-        let old: BTreeMap<_, _> = old.iter().map(|key| (key, "")).collect();
-        let delete = "DELETE FROM {schema}notes WHERE name IN (SELECT key FROM {json_pairs})";
-        let delete = self.sql(delete).bind(to_json(&old)?);
+        let delete = self.deleting_entries(old)?;
         self.change(self.writing_entries(new, keep)?, vec![delete]).await.map(drop)
     }
 
@@ -87,8 +94,17 @@ impl Store {
     }
 
     pub async fn entries_with_prefix(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        self.entries_between(prefix, &format!("{prefix}~")).await
+    }
+
+    /// The entries from the key `first` on, and before the key `end`.
+    pub async fn entries_between(
+        &self,
+        first: &str,
+        end: &str,
+    ) -> Result<BTreeMap<String, String>> {
         let select = "SELECT name, value FROM {schema}notes WHERE name >= $1 AND name < $2";
-        self.pairs(self.sql(select).bind(prefix).bind(format!("{prefix}~"))).await
+        self.pairs(self.sql(select).bind(first).bind(end)).await
     }
 
     pub async fn unexpired_keys(&self, prefix: &str) -> Result<Vec<String>> {

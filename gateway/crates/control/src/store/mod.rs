@@ -9,6 +9,7 @@ mod queues;
 mod redrives;
 mod time;
 mod topics;
+mod triggers;
 
 pub use promotion::PROMOTED;
 

@@ -1,9 +1,11 @@
-//! Delivery to a function, through Lambda's API.
+//! Delivery to a function: one that is declared, or any other through Lambda's API.
 
-use crate::aws_api::{AwsApi, is_arn};
+use crate::aws_api::AwsApi;
 use crate::destination::{
-    Delivered, Destination, configured, each_at_once, require_form, require_table,
+    ATTEMPT_TIMEOUT, Delivered, DeliveryError, Destination, configured, each_at_once, require_form,
+    require_table,
 };
+use crate::functions::{Format, Functions, Invocation, Mode, is_function_arn};
 use crate::kind::Kind;
 use crate::notification::{Notification, PendingDelivery, Recipient};
 use crate::web_client::{WebClient, url_objection};
@@ -13,6 +15,7 @@ use qferry_contract::Objection;
 use qferry_rules::sns::delivery_policy::Retries;
 use serde_json::{Value, json};
 use std::sync::Arc;
+use std::time::Duration;
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -28,6 +31,7 @@ const KIND: Kind = Kind {
 pub struct Lambda {
     pub api: Option<AwsApi>,
     pub web: Arc<WebClient>,
+    pub functions: Arc<Functions>,
 }
 
 #[async_trait]
@@ -41,8 +45,22 @@ impl Destination for Lambda {
     }
 
     fn check_endpoint(&self, endpoint: &str) -> Result<(), String> {
-        require_table(&self.api, &KIND, "lambda")?;
-        require_form(is_arn(endpoint, "lambda", "function:", "-_.:$"), "a function's ARN")
+        match self.functions.with_arn(endpoint) {
+            Some(declared) => {
+                require_form(declared.format == Format::Lambda, "a function whose format is lambda")
+            }
+            None => {
+                require_table(&self.api, &KIND, "lambda")
+                    .map_err(|why| format!("{why}, and no such function in [[functions]]"))?;
+                require_form(is_function_arn(endpoint), "a function's ARN")
+            }
+        }
+    }
+
+    fn time_limit(&self, endpoint: &str) -> Duration {
+        self.functions
+            .with_arn(endpoint)
+            .map_or(ATTEMPT_TIMEOUT, |it| it.timeout().max(ATTEMPT_TIMEOUT))
     }
 
     async fn deliver(&self, to: Recipient<'_>, batch: &[&PendingDelivery]) -> Vec<Delivered> {
@@ -52,7 +70,7 @@ impl Destination for Lambda {
 
 impl Lambda {
     async fn send(&self, notification: Notification<'_>) -> Delivered {
-        let (api, to) = (configured(&self.api)?, notification.to);
+        let to = notification.to;
         let mut message = notification.signed_envelope(None).await?;
         // Lambda's event spells these two fields differently, and has every field even if it is empty.
         for name in ["SigningCert", "Unsubscribe"] {
@@ -65,9 +83,17 @@ impl Lambda {
             "EventSource": "aws:sns", "EventVersion": "1.0",
             "EventSubscriptionArn": to.subscription.arn, "Sns": message,
         }] });
+        if let Some(declared) = self.functions.with_arn(to.endpoint()) {
+            let call = Invocation::of_json(event.to_string().into());
+            let called = self
+                .functions
+                .invoke(&to.context.catalog.backends, &declared, call, Mode::HandOver)
+                .await;
+            return called.map(drop).map_err(|why| DeliveryError::Temporary(why.to_string()));
+        }
         let function = utf8_percent_encode(to.endpoint(), IN_A_PATH);
         let path = format!("/2015-03-31/functions/{function}/invocations");
         let headers = vec![("x-amz-invocation-type", "Event".into())];
-        api.call(&self.web, to, &path, headers, event.to_string()).await
+        configured(&self.api)?.call(&self.web, to, &path, headers, event.to_string()).await
     }
 }

@@ -10,6 +10,7 @@ mod webhook;
 use crate::addresses::AddressRules;
 use crate::aws_api::AwsApi;
 use crate::destination::Destination;
+use crate::functions::Functions;
 use crate::kind::Kind;
 use crate::web_client::WebClient;
 use email::Email;
@@ -36,7 +37,7 @@ pub struct Settings {
     pub allow_networks: Vec<IpNet>,
     /// Allows `email` and `email-json` subscriptions.
     pub email: Option<Email>,
-    /// Allows `lambda` subscriptions.
+    /// Allows `lambda` subscriptions to functions that are not in `[[functions]]`.
     pub lambda: Option<AwsApi>,
     /// Allows `firehose` subscriptions.
     pub firehose: Option<AwsApi>,
@@ -61,11 +62,17 @@ impl Default for Settings {
 }
 
 pub struct Destinations {
+    pub functions: Arc<Functions>,
     all: Vec<Box<dyn Destination>>,
 }
 
 impl Destinations {
-    pub fn new(settings: &Settings, accounts: &Accounts, listens_on_loopback: bool) -> Self {
+    pub fn new(
+        settings: &Settings,
+        accounts: &Accounts,
+        functions: Arc<Functions>,
+        listens_on_loopback: bool,
+    ) -> Self {
         let rules = AddressRules::of_subscribers(&settings.allow_networks, listens_on_loopback);
         // A subscriber chooses its own URL, so it may reach fewer addresses than the operator's URLs.
         let [to_subscribers, to_operator] =
@@ -77,12 +84,16 @@ impl Destinations {
             Box::new(http::Http::new("https", &to_subscribers)),
             Box::new(email::Mail::of_text(&settings.email)),
             Box::new(email::Mail::of_json(&settings.email)),
-            Box::new(lambda::Lambda { api: settings.lambda.clone(), web: web() }),
+            Box::new(lambda::Lambda {
+                api: settings.lambda.clone(),
+                web: web(),
+                functions: Arc::clone(&functions),
+            }),
             Box::new(firehose::Firehose { api: settings.firehose.clone(), web: web() }),
             Box::new(webhook::Sms { hook: settings.sms.clone(), web: web() }),
             Box::new(webhook::Push { hook: settings.push.clone(), web: web() }),
         ];
-        Self { all }
+        Self { functions, all }
     }
 
     pub fn find(&self, protocol: &str) -> Result<&dyn Destination> {

@@ -86,13 +86,17 @@ pub async fn store(
         Ok(target) => target,
         Err(error) => return vec![Err(error.into()); batch.len()],
     };
-    let (mut outcomes, mut messages) = (Vec::new(), Vec::new());
+    let (mut outcomes, mut sized) = (Vec::new(), Vec::new());
     for pending in batch {
         let message = prepare(to, &queue, &sealer, pending, as_dead_letters).await;
-        outcomes.push(message.map(|message| messages.push(message)).map_err(DeliveryError::from));
+        outcomes.push(message.map(|message| sized.push(message)).map_err(DeliveryError::from));
     }
+    let (messages, sizes): (Vec<_>, Vec<_>) = sized.into_iter().unzip();
     let stored = moving::ingest(&to.context.catalog.store, &queue, &messages).await;
-    let Err(error) = stored else { return outcomes };
+    let Err(error) = stored else {
+        queue.client.counters.sizes.lock().extend(sizes);
+        return outcomes;
+    };
     if error.kind == ErrorKind::Refused && messages.len() > 1 {
         // The backend has a limit that its profile does not show. Only some of the messages may be
         // over it, so each is tried alone.
@@ -137,13 +141,14 @@ async fn target(to: Recipient<'_>, name: Option<&FullName>) -> Result<(Arc<LiveQ
     context.keys.sealer_for(&queue).await.map(|sealer| (queue, sealer))
 }
 
+/// Also gives the size that SQS counts for the message.
 async fn prepare(
     to: Recipient<'_>,
     queue: &LiveQueue,
     sealer: &Sealer,
     pending: &PendingDelivery,
     is_dead_letter: bool,
-) -> Result<Ingested> {
+) -> Result<(Ingested, usize)> {
     let (notification, stored, fifo) =
         (pending.notification(to), &pending.delivery.message, queue.attributes.fifo);
     let mut attributes =
@@ -186,10 +191,13 @@ async fn prepare(
         usage.sent(bytes, content.attributes.len(), group.as_deref().filter(|_| fifo));
     });
     let (now, delay) = (to.context.clock.now(), seconds(queue.attributes.delay_seconds));
-    Ok(Ingested {
-        message: Message::new(id_in_queue(to, pending), envelope, group, now),
-        not_before: (delay > 0).then_some(now + delay),
-    })
+    Ok((
+        Ingested {
+            message: Message::new(id_in_queue(to, pending), envelope, group, now),
+            not_before: (delay > 0).then_some(now + delay),
+        },
+        bytes,
+    ))
 }
 
 fn authorize(to: Recipient<'_>, queue: &LiveQueue) -> Result<()> {

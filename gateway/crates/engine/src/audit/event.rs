@@ -14,6 +14,11 @@ pub enum Service {
     Sns,
     #[serde(rename = "sts.amazonaws.com")]
     Sts,
+    #[serde(rename = "lambda.amazonaws.com")]
+    Lambda,
+    #[serde(rename = "monitoring.amazonaws.com")]
+    CloudWatch,
+
     /// The admin listener and the configuration.
     #[serde(rename = "qferry")]
     Gateway,
@@ -132,8 +137,12 @@ impl<'a> Event<'a> {
 
     pub(super) fn line(&self) -> Vec<u8> {
         let resource = |arn: &&'a str| {
-            let is_topic = arn.split(':').nth(2) == Some("sns");
-            Resource { r#type: if is_topic { "AWS::SNS::Topic" } else { "AWS::SQS::Queue" }, arn }
+            let r#type = match arn.split(':').nth(2) {
+                Some("sns") => "AWS::SNS::Topic",
+                Some("lambda") => "AWS::Lambda::Function",
+                _ => "AWS::SQS::Queue",
+            };
+            Resource { r#type, arn }
         };
         let record = Record {
             event_time: jiff::Timestamp::now(),

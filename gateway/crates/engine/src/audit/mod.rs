@@ -5,7 +5,7 @@ mod subjects;
 mod writer;
 
 pub use event::{Event, Identity, Service};
-pub use subjects::{Subjects, note_messages, note_queue, note_topic};
+pub use subjects::{Subjects, note_function, note_messages, note_queue, note_topic};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -48,12 +48,27 @@ impl AuditLog {
         }
     }
 
-    /// `resources` has the ARNs of where the messages were and of where they went.
-    pub fn record_dead_letters(&self, service: Service, resources: &[&str], ids: &[Uuid]) {
-        if self.has_data_events && !ids.is_empty() {
-            let event = Event::by_gateway(service, "DeadLetterMessage", resources);
-            self.record(&Event { message_ids: ids, is_frequent: true, ..event });
+    /// A data event for what the gateway does with messages by itself. For dead letters, `resources`
+    /// has the ARNs of where they were and of where they went.
+    pub fn record_own_messages(
+        &self,
+        service: Service,
+        name: &str,
+        resources: &[&str],
+        ids: impl IntoIterator<Item = Uuid>,
+    ) {
+        let ids: Vec<_> = if self.has_data_events { ids.into_iter().collect() } else { Vec::new() };
+        if !ids.is_empty() {
+            self.record(&Event {
+                message_ids: &ids,
+                is_frequent: true,
+                ..Event::by_gateway(service, name, resources)
+            });
         }
+    }
+
+    pub fn record_dead_letters(&self, service: Service, resources: &[&str], ids: &[Uuid]) {
+        self.record_own_messages(service, "DeadLetterMessage", resources, ids.iter().copied());
     }
 
     pub fn dropped_lines(&self) -> u64 {

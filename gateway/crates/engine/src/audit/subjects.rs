@@ -20,6 +20,7 @@ pub struct Subjects(Arc<Mutex<Noted>>);
 struct Noted {
     queues: BTreeSet<FullName>,
     topics: BTreeSet<FullName>,
+    function_arns: BTreeSet<String>,
     message_ids: Vec<Uuid>,
 }
 
@@ -33,7 +34,7 @@ impl Subjects {
         let noted = self.0.lock();
         let queues = noted.queues.iter().map(|name| accounts.of(name).arn(name.short()));
         let topics = noted.topics.iter().map(|name| accounts.of(name).topic_arn(name.short()));
-        queues.chain(topics).collect()
+        queues.chain(topics).chain(noted.function_arns.iter().cloned()).collect()
     }
 
     pub fn take_message_ids(&self) -> Vec<Uuid> {
@@ -52,6 +53,10 @@ pub fn note_queue(name: &FullName) {
 
 pub fn note_topic(name: &FullName) {
     note(|noted| noted.topics.extend([name.clone()]));
+}
+
+pub fn note_function(arn: &str) {
+    note(|noted| noted.function_arns.extend([arn.into()]));
 }
 
 pub fn note_messages(ids: impl IntoIterator<Item = Uuid>) {

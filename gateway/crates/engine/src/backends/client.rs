@@ -6,6 +6,7 @@ use crate::budget::Budget;
 use crate::metrics::EngineMetrics;
 use crate::routes::{BackendSettings, LOCAL_BACKEND, Router, leads_to};
 use prometheus_client::metrics::histogram::Histogram;
+use qferry_contract::Inventory;
 use qferry_contract::timing::{CALL_LIMIT, Deadline};
 use qferry_contract::{
     Backend, Error, ErrorKind, Host, Result, Settings, check_capabilities, random,
@@ -146,6 +147,25 @@ impl BackendClient {
         call: impl Fn(&'a dyn Backend) -> F,
     ) -> Result<T> {
         self.call_by(Deadline::from_now(), idempotent, call).await
+    }
+
+    /// Calls the backend's [`Inventory`]. A missing permission says nothing of the backend's health,
+    /// so it is not counted as a failure.
+    pub async fn ask_inventory<'a, T, F: Future<Output = Result<T>>>(
+        &'a self,
+        ask: impl Fn(&'a dyn Inventory) -> F,
+    ) -> Result<T> {
+        let other_kind = || Error::new(ErrorKind::Refused, "only an aws backend can be imported");
+        let call = |to: &'a dyn Backend| {
+            let asking = to.inventory().map(&ask).ok_or_else(other_kind);
+            async {
+                match asking?.await {
+                    Err(error) if !error.is_retryable(true) => Ok(Err(error)),
+                    outcome => outcome.map(Ok),
+                }
+            }
+        };
+        self.call(true, call).await.flatten()
     }
 
     /// Calls the backend, and retries while that is safe and the deadline allows.

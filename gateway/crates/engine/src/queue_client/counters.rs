@@ -1,6 +1,8 @@
 //! Counting what this replica does on a queue, for the metrics and for a move's report.
 
 use super::QueueClient;
+use crate::summary::Summary;
+use parking_lot::Mutex;
 use qferry_control::records::RemovedCounts;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,6 +16,11 @@ pub struct Counters {
     pub dead_lettered: AtomicU64,
     pub set_aside: AtomicU64,
     pub purges: AtomicU64,
+    pub empty_receives: AtomicU64,
+    /// FIFO sends that were dropped as duplicates, where the backend says so.
+    pub deduplicated: AtomicU64,
+    /// The sizes of the messages that senders and topics have added, since the history last took them.
+    pub sizes: Mutex<Summary>,
 }
 
 pub(super) fn add(counter: &AtomicU64, count: usize) {

@@ -2,6 +2,7 @@
 
 use crate::backends::Backends;
 use crate::queue_client::{LeasedQueue, QueueClient};
+use crate::summary::Summary;
 use parking_lot::Mutex;
 use qferry_contract::timing::{Lease, Leased};
 use qferry_contract::{DedupScope, Fifo, Queue};
@@ -41,6 +42,8 @@ pub struct TopicState {
     pub client: Arc<QueueClient>,
     /// By protocol and event.
     pub counters: Mutex<BTreeMap<(&'static str, &'static str), u64>>,
+    /// The sizes of the messages that were published since the history last took them.
+    pub sizes: Mutex<Summary>,
 }
 
 pub struct LiveSubscription {
@@ -122,6 +125,10 @@ impl LiveTopic {
                         .into(),
                     counters: earlier
                         .map(|it| it.state.counters.lock().clone())
+                        .unwrap_or_default()
+                        .into(),
+                    sizes: earlier
+                        .map(|it| std::mem::take(&mut *it.state.sizes.lock()))
                         .unwrap_or_default()
                         .into(),
                 })

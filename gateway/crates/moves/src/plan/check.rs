@@ -1,9 +1,11 @@
 //! Holding a plan against the estate as it is now, before anything is changed.
 
 use super::file::{Entry, PlanFile};
+use crate::decision::Action;
 use crate::decision::{check_answers, decide};
-use crate::family::Families;
+use crate::estate::Estate;
 use crate::rejection::{Rejection, Result, or_refusal};
+use crate::request::Asked;
 use crate::request::Wanted;
 use crate::state::{AT_ONCE, MOST_MOVES, Moves};
 use futures::{StreamExt, stream};
@@ -74,7 +76,9 @@ impl<'a> Resolved<'a> {
     pub(super) fn waves(&self) -> Vec<Wanted> {
         let mut waves = vec![Wanted::new(); self.file.waves.len()];
         for (name, ((wave, _), entry)) in &self.entries {
-            waves.get_mut(*wave).map(|wave| wave.insert(name.clone(), entry.profile.clone()));
+            let asked =
+                Asked { profile: entry.profile.clone(), leave_triggers: entry.leave_triggers };
+            waves.get_mut(*wave).map(|wave| wave.insert(name.clone(), asked));
         }
         waves
     }
@@ -86,11 +90,11 @@ impl<'a> Resolved<'a> {
         progress: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<Vec<Mismatch>> {
         check_answers(moves, &self.file.to).await?;
-        let families = &Families::new(moves, &self.file.to).await?;
+        let estate = &Estate::new(moves, &self.file.to).await?;
         let check = |(name, (at, entry)): (&'_ FullName, &'_ ((usize, usize), &'a Entry))| {
             let (name, at, entry) = (name.clone(), *at, *entry);
             async move {
-                let checked = or_refusal(self.check(moves, families, &name, at.0, entry).await);
+                let checked = or_refusal(self.check(moves, estate, &name, at.0, entry).await);
                 checked.map(|it| it.err().map(|why| Mismatch::of_entry(at, why)))
             }
         };
@@ -107,7 +111,7 @@ impl<'a> Resolved<'a> {
     async fn check(
         &self,
         moves: &Moves,
-        families: &Families<'_>,
+        Estate { families, consumers, origins }: &Estate<'_>,
         name: &FullName,
         wave: usize,
         entry: &Entry,
@@ -120,7 +124,16 @@ impl<'a> Resolved<'a> {
                 "{name} is on {backend}, and the plan says {from}. Make the plan again"
             ));
         }
-        if let Err(why) = or_refusal(decide(moves, &queue, to, entry.profile.as_deref()).await)? {
+        let objection = match or_refusal(decide(moves, &queue, to, entry.profile.as_deref()).await)?
+        {
+            Ok(Action::Begin(target)) => {
+                let at_aws =
+                    if entry.leave_triggers { None } else { origins.dependants(&queue).await };
+                consumers.objections(&queue, &target.card, at_aws.as_ref()).pop()
+            }
+            decided => decided.err(),
+        };
+        if let Some(why) = objection {
             return refuse(format!("{name} cannot move: {}", why.trim().replace("\n  ", "; ")));
         }
         for member in families.of(name).await? {

@@ -35,6 +35,9 @@ pub struct Entry {
     pub from: String,
     /// The profile to use at the target. Default: the route's, or the backend's first.
     pub profile: Option<String>,
+    /// Moves it even if a Lambda function that polls it at AWS then gets nothing.
+    #[serde(default)]
+    pub leave_triggers: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

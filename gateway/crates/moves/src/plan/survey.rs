@@ -2,8 +2,8 @@
 
 use super::grouping::{self, Member};
 use crate::decision::{Action, check_answers, decide};
-use crate::family::Families;
-use crate::origin::{Dependants, Origins};
+use crate::estate::Estate;
+use crate::origin::Dependants;
 use crate::rejection::{Rejection, Result, or_refusal};
 use crate::state::{AT_ONCE, Moves};
 use crate::usage::{self, Observation};
@@ -107,18 +107,19 @@ pub async fn survey(
     moves: &Moves,
     names: Vec<FullName>,
     to: &str,
+    leave_triggers: bool,
     progress: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<Survey> {
     moves.catalog.router().backend(to).map_err(Rejection::Refused)?;
     check_answers(moves, to).await?;
     usage::wait_for_other_replicas(&moves.catalog).await;
-    let (families, origins) = (&Families::new(moves, to).await?, &Origins::default());
+    let estate = &Estate::new(moves, to).await?;
     let (mut all, mut next) = (BTreeMap::new(), names);
     while !next.is_empty() {
         let total = all.len() + next.len();
         let looks = next
             .into_iter()
-            .map(|name| async move { look(moves, families, origins, &name, to).await });
+            .map(|name| async move { look(moves, estate, &name, to, leave_triggers).await });
         let mut looks = stream::iter(looks).buffer_unordered(AT_ONCE).boxed();
         while let Some(looked) = looks.next().await {
             all.extend(looked?.map(|it| (it.assessment.full_name.clone(), it)));
@@ -141,17 +142,28 @@ pub async fn survey(
 /// `None` if the queue has been deleted meanwhile.
 async fn look(
     moves: &Moves,
-    families: &Families<'_>,
-    origins: &Origins,
+    Estate { families, consumers, origins }: &Estate<'_>,
     name: &FullName,
     to: &str,
+    leave_triggers: bool,
 ) -> Result<Option<Looked>> {
     let Some(queue) = moves.catalog.fresh(name).await? else { return Ok(None) };
     let (seen, library) =
         (usage::seen_so_far(&moves.catalog, &queue).await?, &moves.catalog.router().library);
     let family = or_refusal(families.of(name).await)?;
     let action = or_refusal(decide(moves, &queue, to, None).await)?;
+    let mut at_aws = origins.dependants(&queue).await;
+    if let Some(at_aws) = at_aws.as_mut().filter(|_| consumers.has_trigger(&queue)) {
+        at_aws.triggers.clear();
+    }
+    let objections = match &action {
+        Ok(Action::Begin(target)) => {
+            consumers.objections(&queue, &target.card, at_aws.as_ref().filter(|_| !leave_triggers))
+        }
+        _ => Vec::new(),
+    };
     let (verdict, reasons, there) = match family.as_ref().and(action.as_ref()) {
+        Ok(_) if !objections.is_empty() => (Verdict::No, objections, None),
         Err(why) => {
             (Verdict::No, why.trim().lines().map(|line| line.trim().into()).collect(), None)
         }
@@ -170,7 +182,7 @@ async fn look(
             None,
         ),
     };
-    let at_aws = origins.dependants(&queue).await;
+
     let moves_with = family.into_iter().flatten().filter(|member| member != name).collect();
     let assessment =
         Assessment { verdict, reasons, moves_with, at_aws, ..described(&queue, &seen) };

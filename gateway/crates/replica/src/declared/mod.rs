@@ -1,4 +1,4 @@
-//! The queues and topics that the configuration declares.
+//! The queues, topics and triggers that the configuration declares.
 //!
 //! Each record keeps its declaration as it was last applied. Only what has changed in the
 //! declaration since then is applied, so whatever else clients have set stands.

@@ -8,6 +8,7 @@ use qferry_contract::random;
 use qferry_rules::error::{Code, Result};
 use qferry_sns::Sns;
 use qferry_sqs::Sqs;
+use qferry_triggers::Triggers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,7 @@ const EVERYTHING: &str = "configuration";
 pub struct Declarations {
     sqs: Arc<Sqs>,
     sns: Arc<Sns>,
+    triggers: Arc<Triggers>,
     replica: Uuid,
     current: Mutex<Arc<Version>>,
     replaced: Notify,
@@ -94,9 +96,14 @@ impl Pass {
 }
 
 impl Declarations {
-    pub(crate) fn new(sqs: Arc<Sqs>, sns: Arc<Sns>, declared: Declared) -> Self {
+    pub(crate) fn new(
+        sqs: Arc<Sqs>,
+        sns: Arc<Sns>,
+        triggers: Arc<Triggers>,
+        declared: Declared,
+    ) -> Self {
         let current = Version::of(declared).into();
-        Self { sqs, sns, replica: random::id(), current, replaced: Notify::new() }
+        Self { sqs, sns, triggers, replica: random::id(), current, replaced: Notify::new() }
     }
 
     /// They are applied in the background.
@@ -173,6 +180,12 @@ impl Declarations {
                 pass.note(what, queues::declare(sqs, queue, unrecorded).await);
             }
         }
+        pass.note(
+            "triggers".into(),
+            qferry_triggers::declared::apply(&self.triggers, &declared.triggers)
+                .await
+                .map(|()| None),
+        );
         let mut names = BTreeSet::new();
         for topic in &declared.topics {
             let name = topic.full_name(accounts).map_or(topic.name.clone(), |it| it.to_string());

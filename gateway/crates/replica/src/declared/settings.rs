@@ -4,6 +4,7 @@ use qferry_control::records::Applied;
 use qferry_rules::accounts::{Account, Accounts, FullName};
 use qferry_rules::error::{Result, invalid};
 use qferry_rules::sns::subscription::SubscriptionSettings;
+use qferry_triggers::declared::DeclaredTrigger;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Declared {
     pub queues: Vec<DeclaredQueue>,
     pub topics: Vec<DeclaredTopic>,
+    pub triggers: Vec<DeclaredTrigger>,
 }
 
 impl Declared {

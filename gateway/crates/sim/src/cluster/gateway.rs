@@ -3,19 +3,25 @@
 use super::backend::RemoteBackend;
 use super::clock::MachineClock;
 use super::control::RemoteControl;
+use crate::function::Function;
+use crate::observer::Observer;
+use crate::scenario::TriggerPlan;
 use crate::scenario::{QueuePlan, Scenario, TOPIC_BACKEND, name_for};
 use anyhow::{Context, anyhow};
 use qferry_access::Access;
 use qferry_delivery::Destinations;
+use qferry_delivery::functions::{FunctionSettings, Functions};
 use qferry_engine::routes::{BackendSettings, Route, Router};
 use qferry_moves::plan::check::Resolved;
 use qferry_moves::plan::waves;
 use qferry_moves::report;
 use qferry_moves::{Rejection, finish, request};
 use qferry_profiles::{BackendKind, Library};
+use qferry_replica::declared::Declared;
 use qferry_replica::{Replica, Settings, StoreSettings, Stores};
 use qferry_rules::accounts::Accounts;
 use qferry_rules::error::{ApiError, Code};
+use qferry_triggers::declared::DeclaredTrigger;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -91,10 +97,13 @@ impl From<qferry_contract::Error> for Failure {
 pub struct Blueprint {
     routes: Vec<Route>,
     library: Library,
+    functions: Vec<FunctionSettings>,
+    triggers: Vec<DeclaredTrigger>,
+    function: Arc<Function>,
 }
 
 impl Blueprint {
-    pub fn of(scenario: &Scenario) -> anyhow::Result<Self> {
+    pub fn of(scenario: &Scenario, observer: &Arc<Observer>) -> anyhow::Result<Self> {
         let mut library = Library::built_in();
         for backend in &scenario.backends {
             let card = backend.card(scenario.queue_type).context("there is no card of SQS")?;
@@ -108,7 +117,22 @@ impl Blueprint {
             profile: None,
             tolerate: Vec::new(),
         };
-        Ok(Self { routes: scenario.queues.iter().map(route).collect(), library })
+        let function = |plan: TriggerPlan| json!({ "name": "f", "url": "http://function", "timeout_seconds": plan.timeout_seconds });
+        let trigger = |plan: TriggerPlan| {
+            json!({
+                "queue": name_for("main", scenario.queue_type), "function": "f", "report_batch_item_failures": true,
+                "batch_size": plan.batch_size, "batch_window_seconds": plan.window_seconds, "max_concurrency": plan.max_concurrency,
+            })
+        };
+        Ok(Self {
+            routes: scenario.queues.iter().map(route).collect(),
+            library,
+            functions: serde_json::from_value(
+                scenario.trigger.map(function).into_iter().collect(),
+            )?,
+            triggers: serde_json::from_value(scenario.trigger.map(trigger).into_iter().collect())?,
+            function: Function::new(scenario.trigger, observer).into(),
+        })
     }
 }
 
@@ -116,7 +140,7 @@ pub struct Gateway(Replica);
 
 impl Gateway {
     pub async fn start(
-        Blueprint { routes, library }: &Blueprint,
+        Blueprint { routes, library, functions, triggers, function }: &Blueprint,
         control: RemoteControl,
         backends: Vec<RemoteBackend>,
         clock: Arc<MachineClock>,
@@ -137,14 +161,16 @@ impl Gateway {
             missing_adapter: |_| None,
         };
 
+        let functions = Functions::new(functions, accounts.clone(), function.clone()).into();
         let settings = Settings {
             access: Access::new(accounts.clone(), &[], &[]),
-            destinations: Destinations::new(&Default::default(), &accounts, true),
+            destinations: Destinations::new(&Default::default(), &accounts, functions, true),
             topic_backend: TOPIC_BACKEND.into(),
-            declared: Default::default(),
+            declared: Declared { triggers: triggers.clone(), ..Default::default() },
             public_url: None,
             own_url: "http://localhost".into(),
             peer_address: None,
+            cloud_depths: false,
         };
         let for_stores = StoreSettings {
             router: router.into(),
@@ -231,7 +257,12 @@ impl Gateway {
         let (Replica { catalog, moves, .. }, text) = (&self.0, |key: &str| request[key].as_str());
         let name = &[catalog.accounts.queue(text("queue").unwrap_or_default())?];
         if let Some(to) = text("to") {
-            let request = request::Request { to: to.into(), profile: None, dry_run: false };
+            let request = request::Request {
+                to: to.into(),
+                profile: None,
+                dry_run: false,
+                leave_triggers: false,
+            };
             request::begin(moves, name, &request).await.map_err(rejected)?;
         }
         let family = report::family_moves(&catalog.store, name).await?;

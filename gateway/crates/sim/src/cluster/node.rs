@@ -49,7 +49,7 @@ impl Stores {
         Ok(Self {
             control: ControlStore::new()?,
             backends,
-            blueprint: Blueprint::of(scenario)?.into(),
+            blueprint: Blueprint::of(scenario, observer)?.into(),
         })
     }
 

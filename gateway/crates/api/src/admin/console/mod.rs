@@ -6,6 +6,7 @@ mod overview;
 mod page;
 mod queues;
 mod topics;
+mod triggers;
 
 pub use page::page;
 
@@ -32,6 +33,7 @@ pub fn api(replica: &Arc<Replica>, metrics: &Arc<Metrics>) -> Router {
     Router::new()
         .route("/api/overview", get(overview::show))
         .route("/api/topics", get(topics::list))
+        .route("/api/triggers", get(triggers::list))
         .route("/api/queues", get(queues::list))
         .route("/api/queues/{queue}", get(queues::show))
         .route("/api/queues/{queue}/messages", get(messages::list))

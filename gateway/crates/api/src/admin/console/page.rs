@@ -29,6 +29,7 @@ const FILES: &[(&str, &str, &str)] = files! {
     "queue.js": "text/javascript",
     "queues.js": "text/javascript",
     "topics.js": "text/javascript",
+    "triggers.js": "text/javascript",
     "console.css": "text/css",
     "icon.svg": "image/svg+xml",
 };

@@ -29,7 +29,10 @@ enum Clause {
 
 #[derive(Clone, Debug)]
 enum Test {
+    /// Whether there is a value other than null and the empty text.
     Exists(bool),
+    /// Whether there is any value.
+    Present(bool),
     Any(Match),
     AnythingBut(Vec<Match>),
 }
@@ -104,6 +107,7 @@ impl Test {
             Self::Exists(wanted) => {
                 values.iter().any(|value| !value.is_null() && *value != "") == *wanted
             }
+            Self::Present(wanted) => values.is_empty() != *wanted,
             Self::Any(one) => values.iter().any(|value| one.holds(value)),
             Self::AnythingBut(all) => {
                 values.iter().any(|value| !all.iter().any(|one| one.holds(value)))

@@ -8,13 +8,25 @@ use std::ops::Bound;
 const MAX_BYTES: usize = 256 << 10;
 const MAX_KEYS: usize = 5;
 const MAX_COMBINATIONS: usize = 150;
-const MAX_NUMBER: f64 = 1e9;
 
 const MAX_WILDCARD_CHARS: usize = 256;
 
 type Result<T> = std::result::Result<T, String>;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Attributes,
+    Body,
+    /// A pattern of Lambda's, which follows EventBridge.
+    Event,
+}
+
 impl Filter {
+    /// Reads one of Lambda's event patterns. Only its length limits those.
+    pub(crate) fn of_event(pattern: &Value) -> Result<Self> {
+        Self::read(pattern, Dialect::Event)
+    }
+
     /// `None` for `{}`, which lets everything through. Only a policy on the body may be nested.
     pub fn parse(text: &str, on_body: bool) -> Result<Option<Self>> {
         if text.len() > MAX_BYTES {
@@ -24,7 +36,8 @@ impl Filter {
         if written.as_object().is_some_and(|members| members.is_empty()) {
             return Ok(None);
         }
-        let filter = Self::read(&written, on_body)?;
+        let filter =
+            Self::read(&written, if on_body { Dialect::Body } else { Dialect::Attributes })?;
         match filter.size(1) {
             (keys, _) if keys > MAX_KEYS => {
                 Err(format!("it may have {MAX_KEYS} keys, and has {keys}"))
@@ -47,7 +60,7 @@ impl Filter {
         }
     }
 
-    fn read(written: &Value, nests: bool) -> Result<Self> {
+    fn read(written: &Value, dialect: Dialect) -> Result<Self> {
         let members = written.as_object().filter(|members| !members.is_empty());
         let clause = |(key, value): (&String, &Value)| match value {
             Value::Array(items)
@@ -55,15 +68,17 @@ impl Filter {
             {
                 items
                     .iter()
-                    .map(|item| Self::read(item, nests))
+                    .map(|item| Self::read(item, dialect))
                     .collect::<Result<_>>()
                     .map(Clause::AnyOf)
             }
             Value::Array(items) if !items.is_empty() => {
-                let tests = items.iter().map(test).collect::<Result<_>>();
+                let tests = items.iter().map(|item| test(item, dialect)).collect::<Result<_>>();
                 Ok(Clause::Leaf(key.clone(), tests.map_err(|why| format!("{key:?}: {why}"))?))
             }
-            Value::Object(_) if nests => Ok(Clause::Nested(key.clone(), Self::read(value, nests)?)),
+            Value::Object(_) if dialect != Dialect::Attributes => {
+                Ok(Clause::Nested(key.clone(), Self::read(value, dialect)?))
+            }
             Value::Object(_) => {
                 Err(format!("{key:?} is nested, which needs FilterPolicyScope=MessageBody"))
             }
@@ -112,16 +127,17 @@ fn operator(written: &Value) -> Result<(&str, &Value)> {
         .ok_or("a test is a value, or an object with one operator".into())
 }
 
-fn test(written: &Value) -> Result<Test> {
+fn test(written: &Value, dialect: Dialect) -> Result<Test> {
     if !written.is_object() && !written.is_array() {
-        return exactly(written).map(Test::Any);
+        return exactly(written, dialect).map(Test::Any);
     }
     match operator(written)? {
         ("exists", operand) => {
-            operand.as_bool().map(Test::Exists).ok_or("exists takes true or false".into())
+            let test = if dialect == Dialect::Event { Test::Present } else { Test::Exists };
+            operand.as_bool().map(test).ok_or("exists takes true or false".into())
         }
-        ("anything-but", operand) => exclusions(operand).map(Test::AnythingBut),
-        ("numeric", operand) => range(operand).map(Test::Any),
+        ("anything-but", operand) => exclusions(operand, dialect).map(Test::AnythingBut),
+        ("numeric", operand) => range(operand, dialect).map(Test::Any),
         ("cidr", operand) => {
             let range = operand.as_str().and_then(|text| text.parse().ok());
             range
@@ -132,16 +148,18 @@ fn test(written: &Value) -> Result<Test> {
     }
 }
 
-fn exactly(value: &Value) -> Result<Match> {
+fn exactly(value: &Value, dialect: Dialect) -> Result<Match> {
     if !value.is_number() {
         return Ok(Match::Exactly(value.clone()));
     }
-    number(value).map(|it| Match::Within(Bound::Included(it), Bound::Included(it)))
+    number(value, dialect).map(|it| Match::Within(Bound::Included(it), Bound::Included(it)))
 }
 
-fn number(value: &Value) -> Result<f64> {
-    let in_range = value.as_f64().filter(|number| number.abs() <= MAX_NUMBER);
-    in_range.ok_or(format!("a number must be from -{MAX_NUMBER} to {MAX_NUMBER}"))
+fn number(value: &Value, dialect: Dialect) -> Result<f64> {
+    // Beyond 2^53, two whole numbers can be the same `f64`.
+    let most = if dialect == Dialect::Event { 2_f64.powi(53) } else { 1e9 };
+    let in_range = value.as_f64().filter(|number| number.abs() <= most);
+    in_range.ok_or(format!("a number must be from -{most} to {most}"))
 }
 
 fn on_text(name: &str, operand: &Value) -> Result<Match> {
@@ -158,7 +176,7 @@ fn on_text(name: &str, operand: &Value) -> Result<Match> {
     })
 }
 
-fn exclusions(operand: &Value) -> Result<Vec<Match>> {
+fn exclusions(operand: &Value, dialect: Dialect) -> Result<Vec<Match>> {
     let (name, listed) = if operand.is_object() { operator(operand)? } else { ("", operand) };
     let listed = listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice);
     if listed.is_empty() {
@@ -172,7 +190,7 @@ fn exclusions(operand: &Value) -> Result<Vec<Match>> {
     for value in listed {
         match value {
             Value::String(text) => drop(texts.insert(text.clone())),
-            Value::Number(_) => numbers.push(number(value)?),
+            Value::Number(_) => numbers.push(number(value, dialect)?),
             _ => return Err("anything-but takes texts or numbers".into()),
         }
     }
@@ -180,9 +198,9 @@ fn exclusions(operand: &Value) -> Result<Vec<Match>> {
     Ok(vec![Match::Among(texts, numbers)])
 }
 
-fn range(operand: &Value) -> Result<Match> {
+fn range(operand: &Value, dialect: Dialect) -> Result<Match> {
     let bound = |sign: &Value, value: &Value| {
-        let (sign, value) = (sign.as_str().unwrap_or_default().to_owned(), number(value)?);
+        let (sign, value) = (sign.as_str().unwrap_or_default().to_owned(), number(value, dialect)?);
         let bound =
             if sign.ends_with('=') { Bound::Included(value) } else { Bound::Excluded(value) };
         Result::Ok((sign, bound, value))

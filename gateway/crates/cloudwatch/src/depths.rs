@@ -1,0 +1,171 @@
+//! Sampling what each queue holds. Only a change is stored, so an idle queue writes nothing.
+
+use crate::entries::{self, Minute, Writer};
+use futures::{StreamExt, stream};
+use qferry_contract::{KeyValueStore, Result};
+use qferry_control::Store;
+use qferry_engine::catalog::Catalog;
+use qferry_engine::depth::Contents;
+use qferry_rules::accounts::FullName;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+use tokio::time::sleep;
+use uuid::Uuid;
+
+/// The last minute that a replica has taken on.
+const ROUND: &str = "history-round";
+
+/// The series of the minutes whose rounds were finished.
+pub const ROUNDS: &str = "rounds";
+
+/// Each queue's contents since their last change.
+const LATEST: &str = "history-latest/";
+/// It is longer than any message stays.
+const LATEST_LASTS: Duration = Duration::from_secs(30 * 86_400);
+
+/// Each replica's queues that have had traffic in the last minute.
+const ACTIVE: &str = "history-active/";
+const ACTIVE_LASTS: Duration = Duration::from_secs(150);
+
+/// The queues on billed backends whose depth a client has asked for.
+const ASKED: &str = "history-asked/";
+const ASKED_LASTS: Duration = Duration::from_secs(86_400);
+
+/// How many of the queues that were empty and have had no traffic are read in one round.
+const QUIET_PER_ROUND: usize = 1000;
+
+/// How many queues are read at once. It is low, so that clients keep most of a backend's connections.
+const AT_ONCE: usize = 4;
+const ROUND_LIMIT: Duration = Duration::from_secs(45);
+
+/// This is a stored format.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Change {
+    /// A day's first change also tells what was there before it.
+    pub before: Contents,
+    pub after: Contents,
+}
+
+pub fn series_of(queue: &FullName) -> String {
+    format!("depth/{queue}")
+}
+
+pub async fn latest(store: &Store, queue: &FullName) -> Result<Contents> {
+    let entry = store.read(&[format!("{LATEST}{queue}")]).await?.pop().flatten();
+    Ok(entry.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default())
+}
+
+/// Has a queue on a billed backend sampled for the next day.
+pub async fn ask_for(store: &Store, queue: &FullName) -> Result<()> {
+    store.write(&[(format!("{ASKED}{queue}"), String::new())], ASKED_LASTS).await
+}
+
+pub async fn announce_active(store: &Store, replica: Uuid, queues: &[&FullName]) -> Result<()> {
+    match queues {
+        [] => Ok(()),
+        _ => {
+            store
+                .write(
+                    &[(format!("{ACTIVE}{replica}"), serde_json::json!(queues).to_string())],
+                    ACTIVE_LASTS,
+                )
+                .await
+        }
+    }
+}
+
+pub struct Sampler {
+    changes: Writer<Change>,
+    rounds: Writer<()>,
+    /// Whether queues on billed backends are read even if nobody has asked for them.
+    reads_billed: bool,
+}
+
+impl Sampler {
+    pub fn new(replica: Uuid, reads_billed: bool) -> Self {
+        Self { changes: Writer::new(replica), rounds: Writer::new(replica), reads_billed }
+    }
+
+    /// Samples the queues, unless another replica has taken this minute on.
+    pub async fn round(&mut self, catalog: &Catalog, minute: Minute) -> Result<()> {
+        let store = &catalog.store;
+        let last = store.read(&[ROUND.into()]).await?.pop().flatten();
+        if last == Some(minute.to_string())
+            || !store.swap(ROUND, last.as_deref(), &minute.to_string()).await?
+        {
+            return Ok(());
+        }
+        let read = |(key, value): (String, String)| {
+            Some((
+                FullName::trusted(key.strip_prefix(LATEST)?.into()),
+                serde_json::from_str(&value).ok()?,
+            ))
+        };
+        let latest: BTreeMap<FullName, Contents> =
+            store.entries_with_prefix(LATEST).await?.into_iter().filter_map(read).collect();
+        let (urgent, quiet) = choose(store, &latest, minute).await?;
+        let asked = &store.unexpired_keys(ASKED).await?.into_iter().collect::<BTreeSet<_>>();
+        let reads_billed = self.reads_billed;
+        let sample = |name: FullName| async move {
+            let may_pay = reads_billed || asked.contains(&format!("{ASKED}{name}"));
+            let contents = contents_of(catalog, &name, may_pay).await;
+            (name, contents.unwrap_or_default())
+        };
+        // One that was likely to change, and that there is no time for, is unknown.
+        let mut sampled: BTreeMap<_, _> =
+            urgent.iter().map(|name| (name.clone(), Contents::default())).collect();
+        let samples =
+            stream::iter(urgent.into_iter().chain(quiet)).map(sample).buffer_unordered(AT_ONCE);
+        sampled.extend(samples.take_until(sleep(ROUND_LIMIT)).boxed().collect::<Vec<_>>().await);
+
+        let mut changed = Vec::new();
+        for (name, after) in sampled {
+            let before = latest.get(&name).copied().unwrap_or_default();
+            if before != after {
+                self.changes.add(&series_of(&name), minute, Change { before, after });
+                changed.push((format!("{LATEST}{name}"), serde_json::json!(after).to_string()));
+            }
+        }
+        self.changes.store(store, minute).await?;
+        entries::write_all(store, &changed, LATEST_LASTS).await?;
+        self.rounds.add(ROUNDS, minute, ());
+        self.rounds.store(store, minute).await
+    }
+}
+
+/// The queues whose contents may well have changed, and this minute's share of the others.
+async fn choose(
+    store: &Store,
+    latest: &BTreeMap<FullName, Contents>,
+    minute: Minute,
+) -> Result<(Vec<FullName>, Vec<FullName>)> {
+    let lists = store.read(&store.unexpired_keys(ACTIVE).await?).await?.into_iter().flatten();
+    let mut active: BTreeSet<FullName> =
+        lists.filter_map(|it| serde_json::from_str::<Vec<_>>(&it).ok()).flatten().collect();
+    active.extend(store.dead_letter_queue_names().await?);
+    let is_quiet = |name: &FullName| {
+        let is_empty = |it: &Contents| it.visible == Some(0) && it.oldest == Some(0);
+        !active.contains(name) && latest.get(name).is_some_and(is_empty)
+    };
+    let names: BTreeSet<_> = store.all_queue_names().await?.into_iter().collect();
+    // A queue that has been deleted is sampled once more, which ends its series.
+    let deleted =
+        latest.iter().filter(|(name, it)| **it != Contents::default() && !names.contains(*name));
+    let deleted: Vec<_> = deleted.map(|(name, _)| name.clone()).collect();
+    let (quiet, mut urgent): (Vec<_>, Vec<_>) = names.into_iter().partition(is_quiet);
+    urgent.sort_by_key(|name| !active.contains(name));
+    urgent.extend(deleted);
+    let shares = quiet.len().div_ceil(QUIET_PER_ROUND).max(1);
+    Ok((urgent, quiet.into_iter().skip(minute as usize % shares).step_by(shares).collect()))
+}
+
+async fn contents_of(catalog: &Catalog, name: &FullName, may_pay: bool) -> Option<Contents> {
+    let queue = catalog.cached(name).await.ok()??;
+    let backend = &queue.client.backend;
+    // A backend that is down would use up the round, and leave the others' queues unread.
+    if !(queue.card.capabilities.free_calls || may_pay) || backend.is_failing() {
+        return None;
+    }
+    Contents::of(&queue).await.ok()
+}

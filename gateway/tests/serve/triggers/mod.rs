@@ -1,0 +1,7 @@
+//! Triggers, with a stub as the function. `conformance/clients` has the real runtimes.
+
+mod calls;
+mod drill;
+mod formats;
+mod function;
+mod mappings;
