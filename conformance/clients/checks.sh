@@ -5,6 +5,8 @@ quick=(boto3 boto3-query aws-cli extended-client celery sqs-consumer sns-boto3 s
 heavy=(go gocloud symfony java spring seatunnel opentofu profiles)
 # It waits a minute for a sweep, so scripts/test runs it beside the others.
 guides=(migration-guide)
+# These start gateways of their own, and mostly wait, so scripts/test runs them beside the others too.
+surroundings=(triggers cloudwatch)
 lint=(lint-python lint-node lint-go lint-shell)
 
 tools=${QF_TOOLS:-/var/tmp/qferry-tools-$(id -u)}/clients
@@ -90,13 +92,20 @@ check_web_identity() {
     use_python current
     pytest test_web_identity.py
 }
+check_triggers() {
+    export RIE
+    RIE=$("$root/scripts/server" rie)
+    use_python functions
+    QF_BINARIES=$(dirname "$gateway") PYTHONPATH=$launchers pytest test_triggers.py
+}
+check_cloudwatch() { use_python current; QF_BINARIES=$(dirname "$gateway") PYTHONPATH=$launchers pytest test_cloudwatch.py; }
 # Run by the fake's own test, which starts it.
 check_fake_servicebus() {
     use_node
     NODE_EXTRA_CA_CERTS=$SERVICEBUS_CERTIFICATE timeout 120 node --test --test-reporter=spec servicebus-fake.test.js
 }
 
-check_go() { use_go; go test -count=1 -timeout=2m -v .; }
+check_go() { use_go; go test -count=1 -timeout=4m -v .; }
 # A module of its own, so that the quick linters need not build its many dependencies.
 check_gocloud() { use_go; go test -C ../gocloud -vet=all -count=1 -timeout=5m -v .; }
 check_symfony() {

@@ -14,9 +14,10 @@ from isolation import isolation
 from moving import move, move_drills
 from neighbours import neighbours
 from speed import audit, extras, floors, latencies, scale
+from triggers import triggers
 from waiting import idle, wake
 
-SPEED = (floors, latencies, extras, audit, scale, brokers, fan_out, idle, wake, move)
+SPEED = (floors, latencies, extras, audit, scale, brokers, fan_out, idle, wake, move, triggers)
 TROUBLE = (dead_subscriber, isolation, neighbours)
 ENDURANCE = (soak, drill, cosmos_drill, assisted_drill, move_drills, hazard_drills)
 EXPERIMENTS: dict[str, Callable[[], Iterator[Finding]]] = {

@@ -173,3 +173,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: qferry, backend: events, severity: warning}
             exp_annotations: {summary: "Backend events cannot check its Pub/Sub subscriptions, so a deleted one would go unnoticed."}
+
+  - name: one trigger keeps failing, and another recovers
+    interval: 1m
+    input_series:
+      - {series: 'qferry_trigger_failing{queue="uploads",function="resize"}', values: 1x20}
+      - {series: 'qferry_trigger_failing{queue="orders",function="bill"}', values: 1x5 0x15}
+    alert_rule_test:
+      - alertname: QferryTriggerFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {queue: uploads, function: resize, severity: critical}
+            exp_annotations: {summary: The trigger of resize on uploads keeps failing.}

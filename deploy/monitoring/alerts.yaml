@@ -83,6 +83,13 @@ groups:
         annotations:
           summary: Topic {{ $labels.topic }} gave up on a subscriber that has no dead-letter queue.
 
+      - alert: QferryTriggerFailing
+        expr: max by (job, account, region, queue, function) (qferry_trigger_failing) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The trigger of {{ $labels.function }} on {{ $labels.queue }} keeps failing.
+
       - alert: QferryCallsRefused
         expr: sum by (job, profile, reason) (increase(qferry_refusals_total[10m])) > 0
         for: 15m

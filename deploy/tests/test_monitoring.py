@@ -36,6 +36,8 @@ def test_every_series_that_is_used_exists_and_is_documented(serve, tmp_path):
         routes = [{{ match = 'bare', backend = 'local', profile = 'bare-classic' }},
                   {{ match = '*', backend = 'local' }}]
         topics = [{{ name = 't' }}]
+        functions = [{{ name = 'f', url = 'http://127.0.0.1:1' }}]
+        triggers = [{{ queue = 'source', function = 'f' }}]
         [[queues]]
         name = 'dead'
         [[queues]]

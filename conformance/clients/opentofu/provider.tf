@@ -17,9 +17,10 @@ provider "aws" {
   skip_metadata_api_check = true
 
   endpoints {
-    sns = var.endpoint
-    sqs = var.endpoint
-    sts = var.endpoint
-    iam = var.endpoint
+    lambda = var.endpoint
+    sns    = var.endpoint
+    sqs    = var.endpoint
+    sts    = var.endpoint
+    iam    = var.endpoint
   }
 }

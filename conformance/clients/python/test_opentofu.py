@@ -102,3 +102,18 @@ class TestTwoAccounts:
 
         assert tofu("destroy", "-auto-approve") == 0
         assert "QueueUrls" not in sqs.list_queues()
+
+
+@pytest.mark.parametrize("tofu", ["triggers.tf"], indirect=True)
+def test_a_mapping_is_applied_and_changed_without_drift_and_destroyed(tofu, connect, prefix):
+    def mappings():
+        source = f"arn:aws:sqs:us-east-1:000000000000:{prefix}uploads"
+        return connect("lambda").list_event_source_mappings(EventSourceArn=source)["EventSourceMappings"]
+
+    for changed, expected in [("false", ("Enabled", 100, True)), ("true", ("Disabled", 10, False))]:
+        assert tofu("apply", "-auto-approve", f"-var=changed={changed}") == 0
+        assert [(it["State"], it["BatchSize"], "FilterCriteria" in it) for it in mappings()] == [expected]
+        assert tofu("plan", "-detailed-exitcode", f"-var=changed={changed}") == 0, "the second plan is not empty"
+
+    assert tofu("destroy", "-auto-approve") == 0
+    assert mappings() == []

@@ -1,5 +1,6 @@
 //! Measures an endpoint: each connection sends, receives and deletes, over and over.
 
+pub mod drain;
 mod latency;
 mod measurement;
 mod requests;

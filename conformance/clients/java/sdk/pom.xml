@@ -8,11 +8,20 @@
   </parent>
   <artifactId>sdk</artifactId>
 
+  <properties>
+    <sdk.version>2.59.7</sdk.version>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>software.amazon.awssdk</groupId>
       <artifactId>sqs</artifactId>
-      <version>2.33.0</version>
+      <version>${sdk.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId>
+      <artifactId>cloudwatch</artifactId>
+      <version>${sdk.version}</version>
     </dependency>
   </dependencies>
 </project>
