@@ -60,9 +60,12 @@ impl Probes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use qferry_contract::timing::STALE_WRITES;
+    use qferry_profiles::{Card, Library};
 
-    /// The seconds at which claims fail, if one is made each second and pulls deliver until then.
-    fn failures(delivers_until: u64) -> Vec<u64> {
+    /// The seconds at which claims fail before a move would delete the subscription, if a claim is
+    /// made each second and pulls deliver until then.
+    fn failures(card: &Card, delivers_until: u64) -> Vec<u64> {
         let (start, mut probes) = (Instant::now(), Probes::default());
         let fails = |second: &u64| {
             let now = start + Duration::from_secs(*second);
@@ -72,14 +75,17 @@ mod tests {
             }
             step == Step::Fail
         };
-        (0..=720).filter(fails).collect()
+        (0..=card.capabilities.empty_before_delete_seconds.into()).filter(fails).collect()
     }
 
     #[test]
     fn pulls_that_stop_delivering_are_noticed_before_a_move_deletes_the_subscription() {
-        assert_eq!(failures(u64::MAX), [0; 0]);
-        assert_eq!(failures(0)[..2], [90, 190]);
-        // The last hidden message comes back after 600 s, and what a stale replica hid, 11 s later.
-        assert_eq!(failures(615), [710]);
+        let library = Library::built_in();
+        let card = library.find("pubsub-classic").unwrap();
+        assert_eq!(failures(card, u64::MAX), [0; 0]);
+        assert_eq!(failures(card, 0)[..2], [90, 190]);
+        // By then every message is visible, even one that a stale replica hid for the longest time.
+        let all_visible = u64::from(card.visibility.max_seconds) + STALE_WRITES.as_secs();
+        assert_eq!(failures(card, all_visible).len(), 1);
     }
 }

@@ -120,4 +120,6 @@ async fn a_spent_administrator_quota_stops_neither_messages_nor_readiness() {
     assert!(calls < 50, "200 probes took {calls} calls");
     gateway.send("q", "through").await;
     gateway.delete("q", &gateway.take("q", "through").await).await;
+    let unchecked = "qferry_backend_level{backend=\"main\",level=\"unchecked_subscriptions\"} 1";
+    eventually(async || gateway.scrape().await.contains(unchecked)).await;
 }

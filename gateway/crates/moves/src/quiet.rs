@@ -62,7 +62,10 @@ impl Quiet {
                 (Duration::ZERO, Duration::from_secs(hidden.into()) + STALE_WRITES)
             }
         };
-        Some((first + quiet).max(cut_at + STALE_WRITES + lag).saturating_duration_since(latest))
+        // A long poll that a stale replica began outlasts that replica's other calls.
+        let long_poll = Duration::from_secs(card.capabilities.long_poll_seconds.into());
+        let calls_end = cut_at + STALE_WRITES + lag.max(long_poll);
+        Some((first + quiet).max(calls_end).saturating_duration_since(latest))
     }
 
     /// As `left`, but until the source's `resource` may be removed. An adopted queue needs no extra
