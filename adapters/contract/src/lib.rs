@@ -26,6 +26,7 @@ mod settings;
 pub mod tasks;
 pub mod timing;
 mod topics;
+mod trial;
 
 pub use backend::{Backend, Maintained};
 pub use capabilities::check_capabilities;
@@ -42,3 +43,4 @@ pub use meter::{Meter, Reading};
 pub use queue::*;
 pub use settings::{Objection, PostgresSchema, Secret, Settings};
 pub use topics::Topics;
+pub use trial::TrialName;

@@ -1,6 +1,6 @@
 //! A backend's part of the configuration.
 
-use crate::{Backend, Host, Result};
+use crate::{Backend, Error, ErrorKind, Host, Result, TrialName};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,6 +33,18 @@ pub trait Settings: Send + Sync {
     /// For a backend with a data folder or a PostgreSQL schema: fails if that cannot be reached or,
     /// given a control store's id, if `open` would refuse what is there. It changes nothing.
     async fn probe(&self, _control_id: Option<Uuid>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Points these settings at a namespace that is the trial's alone, such as a prefix or a schema.
+    /// It does no I/O. An `Err` says why this backend cannot be tried without touching what it holds.
+    fn isolate(&mut self, _trial: &TrialName) -> Result<()> {
+        Err(Error::new(ErrorKind::Refused, "its adapter cannot keep a trial apart"))
+    }
+
+    /// Deletes the namespace that [`Self::isolate`] gives that trial, with all that is in it, and
+    /// nothing else. It needs no control store, and is safe to repeat.
+    async fn erase(&self, _trial: &TrialName) -> Result<()> {
         Ok(())
     }
 

@@ -3,15 +3,17 @@
 use crate::batches::contended;
 use crate::claims::Contention;
 use crate::collection::Collection;
+use crate::floors::Floors;
 use crate::home::if_there;
 use crate::place::{Place, control_key};
 use crate::receipts::{self, Action};
 use crate::records::{Control, Layout};
-use crate::{Commit, Document, Home, Write, claims, classic, counts, fifo, purge, sweep};
+use crate::{Commit, Document, Home, Write, claims, classic, counts, fifo, inspect, purge, sweep};
 use async_trait::async_trait;
 use qferry_contract::{
-    Accepted, Backend, Claim, Claimed, Counts, DedupScope, Error, ErrorKind, Ingested, Maintained,
-    Micros, Outgoing, Queue, Result, Settlement, Verdict, VisibilityChange, names, seconds,
+    Accepted, Backend, BlockedGroup, Claim, Claimed, Counts, DedupRecord, DedupScope, Error,
+    ErrorKind, Handover, Ingested, Inspect, Maintained, Message, Micros, Outgoing, Queue, Result,
+    Settlement, Verdict, VisibilityChange, names, seconds,
 };
 use uuid::Uuid;
 
@@ -19,6 +21,7 @@ use uuid::Uuid;
 pub struct Documents {
     home: Home,
     contention: Contention,
+    floors: Floors,
     sweep_period: Micros,
 }
 
@@ -26,7 +29,8 @@ impl Documents {
     /// Checks or sets the namespace's stamp.
     pub async fn open(home: Home, control_id: Uuid, sweep_seconds: u32) -> Result<Self> {
         home.stamp(control_id).await?;
-        Ok(Self { home, contention: Contention::default(), sweep_period: seconds(sweep_seconds) })
+        let (contention, floors) = Default::default();
+        Ok(Self { home, contention, floors, sweep_period: seconds(sweep_seconds) })
     }
 
     async fn fence<'a>(&'a self, queue: &'a Queue) -> Result<Place<'a>> {
@@ -34,7 +38,7 @@ impl Documents {
         if place.control.data.epoch != queue.epoch {
             return Err(Error::fenced());
         }
-        same_layout(&place.control.data, queue)?;
+        self.same_layout(&place.control.data, queue)?;
         Ok(place)
     }
 
@@ -45,20 +49,41 @@ impl Documents {
     fn collection<'a>(&'a self, queue: &'a Queue) -> Collection<'a> {
         Collection { store: self.home.store(), name: &queue.resource }
     }
-}
 
-fn layout_of(queue: &Queue) -> Layout {
-    match queue.fifo.map(|fifo| fifo.dedup_scope) {
-        None => Layout::Shards,
-        Some(DedupScope::Queue) => Layout::OnePartition,
-        Some(DedupScope::Group) => Layout::PartitionPerGroup,
+    fn spans_partitions(&self) -> bool {
+        self.home.documents().spans_partitions()
     }
-}
 
-fn same_layout(control: &Control, queue: &Queue) -> Result<()> {
-    let message = "the deduplication scope decides how a queue is partitioned, and cannot change";
-    let same = control.layout == layout_of(queue);
-    same.then_some(()).ok_or_else(|| Error::new(ErrorKind::Refused, message))
+    fn layout_of(&self, queue: &Queue) -> Layout {
+        match queue.fifo.map(|fifo| fifo.dedup_scope) {
+            None => Layout::Shards,
+            Some(_) if self.spans_partitions() => Layout::Spread,
+            Some(DedupScope::Queue) => Layout::OnePartition,
+            Some(DedupScope::Group) => Layout::PartitionPerGroup,
+        }
+    }
+
+    fn same_layout(&self, control: &Control, queue: &Queue) -> Result<()> {
+        let message =
+            "the deduplication scope decides how a queue is partitioned, and cannot change";
+        let same = control.layout == self.layout_of(queue);
+        same.then_some(()).ok_or_else(|| Error::new(ErrorKind::Refused, message))
+    }
+
+    /// A store that spans partitions takes writes to a retired queue, so new messages are not
+    /// acknowledged until the queue has been seen again. Checking that inside each commit would
+    /// make all of a queue's sends contend for one document.
+    async fn fence_after_storing(&self, queue: &Queue) -> Result<()> {
+        if !self.spans_partitions() {
+            return Ok(());
+        }
+        let Err(error) = self.fence(queue).await else { return Ok(()) };
+        if error.kind == ErrorKind::Fenced {
+            // If this fails, the documents stay where no call reads them.
+            let _ = self.home.schedule(&queue.resource, self.home.now()).await;
+        }
+        Err(error.with_unknown_effect())
+    }
 }
 
 #[async_trait]
@@ -68,17 +93,30 @@ impl Backend for Documents {
     }
 
     async fn provision(&self, queue: &Queue) -> Result<()> {
-        let Queue { epoch, revision, retention_seconds, .. } = *queue;
-        let layout = layout_of(queue);
-        let new =
-            Control { epoch, revision, retention_seconds, layout, current: 0, purging: false };
+        let Queue { epoch, revision, retention_seconds, delay_seconds, .. } = *queue;
+        let layout = self.layout_of(queue);
+        let (current, purging, mut delay_change) = (0, false, None);
+        let new = Control {
+            epoch,
+            revision,
+            retention_seconds,
+            layout,
+            current,
+            purging,
+            delay_seconds,
+            delay_change,
+        };
         let documents = self.collection(queue);
         let control = match if_there(documents.get::<Control>(&control_key()).await)? {
             Some(old) => {
-                same_layout(&old.data, queue)?;
+                self.same_layout(&old.data, queue)?;
                 let Control { current, purging, .. } = old.data;
-                (old.data.revision < revision)
-                    .then(|| old.with(Control { current, purging, ..new }))
+                let is_newer = old.data.revision < revision;
+                let changes_delay = is_newer && old.data.delay_seconds != delay_seconds;
+                delay_change = (changes_delay && layout == Layout::Spread)
+                    .then(|| fifo::delay::change_at(self.home.now()))
+                    .or(old.data.delay_change);
+                is_newer.then(|| old.with(Control { current, purging, delay_change, ..new }))
             }
             None => {
                 documents.store.create(documents.name).await?;
@@ -89,7 +127,12 @@ impl Backend for Documents {
         if documents.commit(writes).await? == Commit::Lost {
             return Err(contended());
         }
-        self.home.schedule(&queue.resource, self.home.now() + self.sweep_period).await
+        let is_unfinished = match delay_change {
+            Some(_) => fifo::delay::step(&Place::read(&self.home, &queue.resource).await?).await?,
+            None => false,
+        };
+        let pause = if is_unfinished { 0 } else { self.sweep_period };
+        self.home.schedule(&queue.resource, self.home.now() + pause).await
     }
 
     async fn retire(&self, queue: &Queue) -> Result<()> {
@@ -101,17 +144,19 @@ impl Backend for Documents {
         let documents = self.collection(queue);
         if_there(documents.commit(vec![Write::Delete(control_key(), None)]).await.map(Some))?;
         documents.store.remove(documents.name).await?;
-        self.home.forget(&queue.resource).await
+        sweep::clear_retired(&self.home, &queue.resource).await.map(drop)
     }
 
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
         let place = self.enter(queue).await?;
-        if queue.fifo.is_some() {
-            return Ok(fifo::send(&place, messages).await);
-        }
-        let now = place.now();
-        let arrivals: Vec<Ingested> = messages.iter().map(|one| one.sent_at(now)).collect();
-        Ok(classic::store(&place, &arrivals).await)
+        let answers = if queue.fifo.is_some() {
+            fifo::send(&place, queue, messages).await
+        } else {
+            let now = place.now();
+            let arrivals: Vec<Ingested> = messages.iter().map(|one| one.sent_at(now)).collect();
+            classic::store(&place, &arrivals).await
+        };
+        self.fence_after_storing(queue).await.map(|()| answers)
     }
 
     async fn ingest(&self, queue: &Queue, messages: &[Ingested]) -> Result<()> {
@@ -120,6 +165,7 @@ impl Backend for Documents {
             Some(_) => fifo::ingest(&place, messages).await,
             None => classic::store(&place, messages).await,
         };
+        self.fence_after_storing(queue).await?;
         let some_stored = outcomes.iter().any(Result::is_ok);
         match outcomes.into_iter().find_map(Result::err) {
             Some(error) if some_stored => Err(error.with_unknown_effect()),
@@ -129,7 +175,8 @@ impl Backend for Documents {
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        claims::claim(&self.enter(queue).await?, queue.fifo, claim, &self.contention).await
+        let place = self.enter(queue).await?;
+        claims::claim(&place, queue.fifo, claim, &self.contention, &self.floors).await
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
@@ -165,4 +212,67 @@ impl Backend for Documents {
         let lost = || Error::new(ErrorKind::Failed, format!("{} has no stamp", self.home.name()));
         self.home.owner().await?.map(drop).ok_or_else(lost)
     }
+
+    fn inspect(&self) -> Option<&dyn Inspect> {
+        self.spans_partitions().then_some(self)
+    }
+
+    fn handover(&self) -> Option<&dyn Handover> {
+        self.spans_partitions().then_some(self)
+    }
+}
+
+#[async_trait]
+impl Inspect for Documents {
+    async fn browse(
+        &self,
+        queue: &Queue,
+        after: (Micros, Uuid),
+        most: usize,
+    ) -> Result<Vec<Message>> {
+        inspect::browse(&self.enter(queue).await?, after, most).await
+    }
+
+    async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {
+        inspect::oldest(&self.enter(queue).await?).await
+    }
+
+    async fn blocked_groups(&self, queue: &Queue, most: usize) -> Result<Vec<BlockedGroup>> {
+        inspect::blocked_groups(&self.enter(queue).await?, most).await
+    }
+}
+
+/// The cards claim `exports_dedup`, and none of the capabilities that the other methods are for.
+#[async_trait]
+impl Handover for Documents {
+    async fn take_over(&self, _: &Queue, _: &[Ingested]) -> Result<()> {
+        Err(lacks("holds_groups"))
+    }
+
+    async fn groups(&self, _: &Queue, _: usize) -> Result<Vec<String>> {
+        Err(lacks("lists_groups"))
+    }
+
+    async fn dedup_records(
+        &self,
+        queue: &Queue,
+        after: &str,
+    ) -> Result<(Vec<DedupRecord>, Option<String>)> {
+        fifo::markers::export(&self.enter(queue).await?, after).await
+    }
+
+    async fn retire_if_empty(&self, _: &Queue) -> Result<bool> {
+        Err(lacks("retires_if_empty"))
+    }
+
+    async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
+        if queue.fifo.is_none() {
+            return Ok(());
+        }
+        fifo::markers::shorten(&self.enter(queue).await?, keys).await
+    }
+}
+
+fn lacks(capability: &str) -> Error {
+    Error::new(ErrorKind::Refused, format!("it lacks capabilities.{capability}"))
 }

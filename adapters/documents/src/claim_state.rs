@@ -1,13 +1,16 @@
 //! The state of a claim in progress, on a standard or a FIFO queue.
 
+use crate::floors::Floors;
 use crate::place::Place;
 use crate::proof::Proof;
-use crate::records::Stored;
+use crate::records::{Head, Stored};
 use crate::{Document, Field, Search, Test};
 use qferry_contract::lease::Lease;
-use qferry_contract::{Claim, Claimed, Delivery, Error, Micros, Receive, Result};
+use qferry_contract::{Claim, Claimed, Delivery, Error, Micros, Queue, Receive, Result, random};
+use rand::RngExt;
 use std::collections::HashSet;
 use std::time::Duration;
+use uuid::Uuid;
 
 /// How long the gateway has to forward a dead letter before another claim finds it.
 const FORWARDING_SECONDS: u32 = 30;
@@ -23,11 +26,23 @@ pub enum Recipient {
     Forwarder,
 }
 
+/// Messages of one group or shard that were received too often.
+pub struct Overdue {
+    /// On FIFO, the group's head as it was before the messages were read.
+    pub head: Option<Document<Head>>,
+    pub messages: Vec<Document<Stored>>,
+}
+
 /// A claim in progress.
 pub struct ClaimState<'a> {
     pub place: &'a Place<'a>,
     pub claim: &'a Claim,
     claimed: Claimed,
+    floors: &'a Floors,
+    /// The dead-letter queue, if one commit can reach it too, and this queue's ARN.
+    pub local_target: Option<(&'a Queue, &'a str)>,
+    /// What this round found for the local target.
+    pub to_move: Vec<Overdue>,
     /// Messages or groups that this claim has taken. With a timeout of 0 they are ready again.
     pub taken: HashSet<String>,
     /// When the first candidate that is not yet ready will be.
@@ -43,12 +58,24 @@ pub struct ClaimState<'a> {
 }
 
 impl<'a> ClaimState<'a> {
-    pub fn new(place: &'a Place<'a>, claim: &'a Claim, is_contended: bool) -> Self {
+    pub fn new(
+        place: &'a Place<'a>,
+        claim: &'a Claim,
+        floors: &'a Floors,
+        is_contended: bool,
+    ) -> Self {
+        let redrive = claim.redrive.as_deref().filter(|_| place.documents.spans_partitions());
+        let local_target = redrive
+            .and_then(|redrive| Some((redrive.local_target.as_ref()?, &*redrive.source_arn)))
+            .filter(|(target, _)| target.resource != place.documents.name);
         let deliveries = vec![Vec::new(); claim.receives.len()];
         Self {
             place,
             claim,
             claimed: Claimed { deliveries, ..Claimed::default() },
+            floors,
+            local_target,
+            to_move: Vec::new(),
             taken: HashSet::new(),
             soonest: None,
             bytes: 0,
@@ -66,11 +93,23 @@ impl<'a> ClaimState<'a> {
         unserved.map(|(at, (receive, _))| (at, receive.clone())).unzip()
     }
 
-    /// Narrows a list to its front: what is ready, or will be before the next poll.
-    pub fn front_of(&self, list: Search, needed: usize) -> Search {
-        let horizon = self.place.now() + self.claim.poll_pause().as_micros() as Micros;
+    /// The front of a list: what is ready, or will be before the next poll.
+    pub async fn front_of(&self, list: Search, needed: usize) -> Result<Vec<Document>> {
+        let (documents, now) = (self.place.documents, self.place.now());
+        let horizon = now + self.claim.poll_pause().as_micros() as Micros;
         let limit = needed * if self.is_contended { SPREAD } else { 1 } + self.taken.len();
-        list.and(Field::Due, Test::AtMost, horizon).sorted_by(Field::Due).first(limit)
+        let mut front =
+            list.and(Field::Due, Test::AtMost, horizon).sorted_by(Field::Due).first(limit);
+        if !documents.spans_partitions() {
+            return documents.find(front).await;
+        }
+        let floor = self.floors.of(documents.name, now);
+        front.conditions.extend(floor.map(|floor| (Field::Due, Test::Above, floor.into())));
+        let found = documents.find(front).await?;
+        // A damaged document does not say when it is due, and must be found again.
+        let first = found.first().map(|it| it.data[Field::Due.name()].as_i64().unwrap_or(0));
+        self.floors.raise(documents.name, floor, now, first);
+        Ok(found)
     }
 
     /// The candidates that are ready, oldest first. Under contention the list is rotated by a
@@ -87,7 +126,7 @@ impl<'a> ClaimState<'a> {
         found.retain(|one| due(&one.data) <= now && !self.taken.contains(&one.key.id));
         let windows = found.len() / needed.max(1);
         if self.is_contended && windows > 1 {
-            found.rotate_left(rand::random_range(0..windows) * needed);
+            found.rotate_left(random::with(|it| it.random_range(0..windows)) * needed);
         }
         found
     }
@@ -123,6 +162,10 @@ impl<'a> ClaimState<'a> {
         }
     }
 
+    pub fn note_dead_letters(&mut self, moved: Vec<Uuid>) {
+        self.claimed.dead_lettered.extend(moved);
+    }
+
     /// The messages that a commit claimed. If it lost a race or failed, that is recorded.
     pub fn committed<T>(&mut self, outcome: Result<Option<Vec<T>>>) -> Vec<T> {
         match outcome {
@@ -135,7 +178,8 @@ impl<'a> ClaimState<'a> {
 
     pub fn finish(mut self) -> Result<Claimed> {
         let has_some = self.claimed.deliveries.iter().any(|assignment| !assignment.is_empty())
-            || !self.claimed.overdue.is_empty();
+            || !self.claimed.overdue.is_empty()
+            || !self.claimed.dead_lettered.is_empty();
         // What was claimed is delivered even if another part failed, or it would stay hidden.
         if let Some(error) = self.failure.take().filter(|_| !has_some) {
             return Err(error);

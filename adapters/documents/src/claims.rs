@@ -2,8 +2,9 @@
 
 use crate::batches::ROUNDS;
 use crate::claim_state::ClaimState;
+use crate::floors::Floors;
 use crate::place::Place;
-use crate::{classic, fifo};
+use crate::{classic, dead_letters, fifo};
 use parking_lot::Mutex;
 use qferry_contract::{Claim, Claimed, Fifo, Micros, Result, seconds};
 use std::collections::HashMap;
@@ -20,10 +21,11 @@ pub async fn claim(
     fifo: Option<Fifo>,
     claim: &Claim,
     contention: &Contention,
+    floors: &Floors,
 ) -> Result<Claimed> {
     let queue = place.documents.name;
     let is_contended = contention.0.lock().get(queue).is_some_and(|until| place.now() < *until);
-    let mut state = ClaimState::new(place, claim, is_contended);
+    let mut state = ClaimState::new(place, claim, floors, is_contended);
     fifo::replay(&mut state).await?;
     for _ in 0..ROUNDS {
         if state.unserved().0.is_empty() {
@@ -34,7 +36,8 @@ pub async fn claim(
             Some(fifo) => fifo::claim_round(&mut state, fifo).await,
             None => classic::claim_round(&mut state).await,
         };
-        state.failure = state.failure.take().or(round.err());
+        let moved = dead_letters::move_overdue(&mut state).await;
+        state.failure = state.failure.take().or(round.and(moved).err());
         if state.lost {
             let (mut queues, now) = (contention.0.lock(), place.now());
             queues.retain(|_, until| now < *until);

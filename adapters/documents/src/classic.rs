@@ -1,12 +1,13 @@
 //! Standard queues: each message carries its own lease, and is claimed by its own version.
 
 use crate::batches::{bundles, contended, side_by_side};
-use crate::claim_state::{ClaimState, Recipient};
+use crate::claim_state::{ClaimState, Overdue, Recipient};
 use crate::place::{Place, SHARDS};
 use crate::records::{INLINE_BYTES, Stored};
-use crate::{Commit, Document};
+use crate::{Commit, Document, Write};
 use qferry_contract::assignment::assign_fairly;
-use qferry_contract::{Accepted, Ingested, Result};
+use qferry_contract::{Accepted, Ingested, Result, random};
+use rand::RngExt;
 
 type Pick = (Recipient, Document<Stored>);
 
@@ -22,15 +23,21 @@ pub async fn store(place: &Place<'_>, messages: &[Ingested]) -> Vec<Result<Accep
     answers
 }
 
-async fn insert(place: &Place<'_>, messages: &[&Ingested]) -> Result<()> {
-    let (shard, now) = (place.partition(&rand::random_range(0..SHARDS).to_string()), place.now());
+/// The writes that store messages which fit one commit.
+pub fn insertions(place: &Place<'_>, messages: &[&Ingested]) -> Vec<Write> {
+    let shard = random::with(|it| it.random_range(0..SHARDS));
+    let (shard, now) = (place.partition(&shard.to_string()), place.now());
     let mut writes = Vec::new();
     for (position, new) in messages.iter().enumerate() {
         // A microsecond apart, so that they mostly keep their order.
         let due = now - (messages.len() - position) as i64;
         writes.extend(place.insertion(&shard, Stored::new(new, due), &new.message.envelope));
     }
-    match place.documents.commit(writes).await? {
+    writes
+}
+
+async fn insert(place: &Place<'_>, messages: &[&Ingested]) -> Result<()> {
+    match place.documents.commit(insertions(place, messages)).await? {
         Commit::Applied => Ok(()),
         Commit::Lost => Err(contended().with_unknown_effect()),
     }
@@ -40,7 +47,7 @@ pub async fn claim_round(state: &mut ClaimState<'_>) -> Result<()> {
     let place = state.place;
     let (positions, receives) = state.unserved();
     let wanted = receives.iter().map(|receive| receive.max_messages).sum();
-    let found = place.find_messages(state.front_of(place.live_messages(), wanted)).await?;
+    let found = place.as_messages(&state.front_of(place.live_messages(), wanted).await?)?;
     let line = state.ready_candidates(found, wanted, |message| message.lease.visible_at);
     let (overdue, ready): (Vec<_>, Vec<_>) =
         line.into_iter().take(wanted).partition(|message| state.is_overdue(&message.data.lease));
@@ -51,10 +58,16 @@ pub async fn claim_round(state: &mut ClaimState<'_>) -> Result<()> {
             picks.extend(assignment.into_iter().map(|message| (Recipient::Receive(at), message)));
         }
     }
-    for message in overdue {
-        if state.admits(std::iter::once(&message)) {
-            state.cleared = true;
-            picks.push((Recipient::Forwarder, message));
+    if state.local_target.is_some() {
+        state.cleared = !overdue.is_empty();
+        let shards = bundles(overdue, |message| message.key.partition.clone()).into_iter();
+        state.to_move.extend(shards.map(|messages| Overdue { head: None, messages }));
+    } else {
+        for message in overdue {
+            if state.admits(std::iter::once(&message)) {
+                state.cleared = true;
+                picks.push((Recipient::Forwarder, message));
+            }
         }
     }
 

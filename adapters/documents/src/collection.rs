@@ -1,10 +1,9 @@
 //! One collection of a store, and commits whose outcome is found out if the reply is lost.
 
 use crate::{Commit, Document, Key, Search, Store, Write};
-use qferry_contract::Result;
+use qferry_contract::{Result, random};
 use serde::de::DeserializeOwned;
-use std::collections::HashMap;
-use uuid::Uuid;
+use std::collections::BTreeMap;
 
 /// The field by which a commit can be recognised in the first document that it wrote.
 const COMMIT_ID: &str = "commit";
@@ -16,10 +15,25 @@ pub struct Collection<'a> {
 }
 
 impl Collection<'_> {
+    pub fn spans_partitions(self) -> bool {
+        self.store.spanning().is_some()
+    }
+
     /// The documents that exist, by id.
-    pub async fn read(self, partition: &str, ids: &[&str]) -> Result<HashMap<String, Document>> {
-        let found = self.store.read(self.name, partition, ids).await?;
-        Ok(found.into_iter().map(|document| (document.key.id.clone(), document)).collect())
+    pub async fn read(self, partition: &str, ids: &[&str]) -> Result<BTreeMap<String, Document>> {
+        self.store.read(self.name, partition, ids).await.map(by_id)
+    }
+
+    /// As [`Self::read`]. The keys share a partition, unless the store spans them.
+    pub async fn read_keys(self, keys: &[Key]) -> Result<BTreeMap<String, Document>> {
+        match (self.store.spanning(), keys.first()) {
+            (_, None) => Ok(BTreeMap::new()),
+            (Some(store), _) => store.read_across(self.name, keys).await.map(by_id),
+            (None, Some(first)) => {
+                let ids: Vec<&str> = keys.iter().map(|key| key.id.as_str()).collect();
+                self.read(&first.partition, &ids).await
+            }
+        }
     }
 
     pub async fn get<T: DeserializeOwned>(self, key: &Key) -> Result<Option<Document<T>>> {
@@ -39,7 +53,7 @@ impl Collection<'_> {
         if writes.is_empty() {
             return Ok(Commit::Applied);
         }
-        let commit_id = Uuid::new_v4().simple().to_string();
+        let commit_id = random::id().simple().to_string();
         let witness = writes.iter_mut().find_map(|write| match write {
             Write::Put(document) | Write::Overwrite(document) => {
                 document.data[COMMIT_ID] = commit_id.as_str().into();
@@ -64,8 +78,11 @@ impl Collection<'_> {
             let found = self.read(&partition, &[&witness]).await?;
             return Ok(found.get(&witness).is_some_and(|document| document.data[COMMIT_ID] == id));
         }
-        let Some(first) = writes.first() else { return Ok(true) };
-        let deleted: Vec<&str> = writes.iter().map(|write| write.key().id.as_str()).collect();
-        Ok(self.read(&first.key().partition, &deleted).await?.is_empty())
+        let deleted: Vec<Key> = writes.iter().map(|write| write.key().clone()).collect();
+        Ok(self.read_keys(&deleted).await?.is_empty())
     }
+}
+
+fn by_id(found: Vec<Document>) -> BTreeMap<String, Document> {
+    found.into_iter().map(|document| (document.key.id.clone(), document)).collect()
 }

@@ -51,7 +51,8 @@ impl Home {
 
     /// The collections of all queues.
     pub async fn queues(&self) -> Result<Vec<String>> {
-        let found = self.documents().find(queues().first(MAX_QUEUES).keys()).await?;
+        let all = queues().and(Field::Due, Test::Above, 0);
+        let found = self.documents().find(all.first(MAX_QUEUES).keys()).await?;
         Ok(found.into_iter().map(|entry| entry.key.id).collect())
     }
 
@@ -63,7 +64,7 @@ impl Home {
         self.clock.now()
     }
 
-    fn documents(&self) -> Collection<'_> {
+    pub(crate) fn documents(&self) -> Collection<'_> {
         Collection { store: self.store(), name: &self.name }
     }
 
@@ -94,6 +95,10 @@ impl Home {
 
     pub(crate) async fn forget(&self, resource: &str) -> Result<()> {
         self.write(Write::Delete(Key::new(QUEUES, resource), None)).await.map(drop)
+    }
+
+    pub(crate) async fn entry(&self, resource: &str) -> Result<Option<Document<Entry>>> {
+        self.documents().get(&Key::new(QUEUES, resource)).await
     }
 
     pub(crate) async fn due(&self, limit: usize) -> Result<Vec<Document<Entry>>> {

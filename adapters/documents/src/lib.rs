@@ -1,5 +1,6 @@
 //! Queue rules for stores of documents: a query finds candidates, and a conditional write owns
-//! the claim. An adapter implements [`Store`], and [`Documents`] makes a backend of it.
+//! the claim. An adapter implements [`Store`], and [`Documents`] makes a backend of it. A
+//! database with transactions over any rows needs only the smaller [`table::Table`].
 //!
 //! This crate is internal to qferry.
 
@@ -10,8 +11,11 @@ mod claims;
 mod classic;
 mod collection;
 mod counts;
+mod dead_letters;
 mod fifo;
+mod floors;
 mod home;
+mod inspect;
 mod place;
 mod proof;
 mod purge;
@@ -19,6 +23,7 @@ mod receipts;
 mod records;
 mod store;
 mod sweep;
+pub mod table;
 
 pub use backend::Documents;
 pub use home::Home;

@@ -6,11 +6,13 @@ use crate::{Document, Field, Home, Key, Limits, Search, Test, Write};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
-use qferry_contract::{Error, Micros, Result, seconds};
-use uuid::Uuid;
+use qferry_contract::{Error, Micros, Result, random, seconds};
 
 /// A standard queue's partitions. Each adds room and throughput, and three queries to a count.
 pub const SHARDS: u32 = 8;
+
+/// The most documents that one search of a whole list reads.
+pub const MAX_READ: usize = 100_000;
 
 pub struct Place<'a> {
     pub home: &'a Home,
@@ -26,6 +28,10 @@ pub fn control_key() -> Key {
 /// A user's text as part of a key.
 pub fn escaped(text: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(text)
+}
+
+pub fn unescaped(text: &str) -> Option<String> {
+    String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()
 }
 
 pub fn body_id(message: &str) -> String {
@@ -76,12 +82,20 @@ impl<'a> Place<'a> {
         self.search().and(Field::List, Test::Is, self.list_name(list))
     }
 
+    pub fn is_in(&self, document: &Document, list: &str) -> bool {
+        document.data[Field::List.name()] == self.list_name(list)
+    }
+
+    pub fn messages(&self) -> Search {
+        self.list(MESSAGES)
+    }
+
     pub fn live_messages(&self) -> Search {
-        self.list(MESSAGES).and(Field::Sent, Test::Above, self.cutoff())
+        self.messages().and(Field::Sent, Test::Above, self.cutoff())
     }
 
     pub fn expired_messages(&self) -> Search {
-        self.list(MESSAGES).and(Field::Sent, Test::AtMost, self.cutoff())
+        self.messages().and(Field::Sent, Test::AtMost, self.cutoff())
     }
 
     fn list_name(&self, list: &str) -> String {
@@ -92,6 +106,10 @@ impl<'a> Place<'a> {
         let mut encoded = document.encode();
         encoded.data[Field::List.name()] = self.list_name(document.data.list()).into();
         encoded.data[Field::Generation.name()] = self.generation().into();
+        if let Some(until) = document.data.held_until().filter(|_| self.layout() == Layout::Spread)
+        {
+            encoded.data[Field::HeldUntil.name()] = until.into();
+        }
         encoded
     }
 
@@ -100,14 +118,37 @@ impl<'a> Place<'a> {
     }
 
     pub async fn find_messages(&self, search: Search) -> Result<Vec<Document<Stored>>> {
-        let found = self.documents.find(search).await?;
+        self.as_messages(&self.documents.find(search).await?)
+    }
+
+    pub fn as_messages(&self, found: &[Document]) -> Result<Vec<Document<Stored>>> {
         found.iter().map(|document| document.decode_message(self.now())).collect()
+    }
+
+    /// The first `least` documents whose `field` is above a time, and all others that have the
+    /// same time as the last of those. So the next page can start above that time.
+    pub async fn page(
+        &self,
+        search: Search,
+        field: Field,
+        above: Micros,
+        least: usize,
+    ) -> Result<Vec<Document>> {
+        let from = |above| search.clone().and(field, Test::Above, above).in_order_of(field);
+        let mut found = self.documents.find(from(above).first(least)).await?;
+        let time_of = |document: &Document| document.data[field.name()].as_i64();
+        if let Some(last) = found.last().filter(|_| found.len() == least).and_then(time_of) {
+            found.retain(|document| time_of(document) != Some(last));
+            let ties = from(last - 1).and(field, Test::AtMost, last).first(MAX_READ);
+            found.extend(self.documents.find(ties).await?);
+        }
+        Ok(found)
     }
 
     /// The one or two writes that store a new message.
     pub fn insertion(&self, partition: &str, stored: Stored, envelope: &Bytes) -> Vec<Write> {
         // Not the message's own id: a dead letter can arrive twice.
-        let id = Uuid::new_v4().simple().to_string();
+        let id = random::id().simple().to_string();
         let body = stored.envelope.is_none().then(|| {
             let body = Body { envelope: Base64(envelope.clone()) };
             self.put(&Document::new(Key::new(partition, body_id(&id)), body))
@@ -135,17 +176,16 @@ impl<'a> Place<'a> {
         Ok(writes)
     }
 
-    /// Copies of messages in one partition, each with its envelope. If a body is missing, either
+    /// Copies of messages that one commit could hold, each with its envelope. If a body is missing, either
     /// its message has just been deleted and cannot be claimed, or the gateway will set it aside.
     pub async fn with_envelopes(
         &self,
         messages: &[Document<Stored>],
     ) -> Result<Vec<Document<Stored>>> {
         let mut filled = messages.to_vec();
-        let ids: Vec<String> = with_bodies(messages).into_iter().map(body_id).collect();
-        let Some(first) = messages.first().filter(|_| !ids.is_empty()) else { return Ok(filled) };
-        let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
-        let bodies = self.documents.read(&first.key.partition, &ids).await?;
+        let large = messages.iter().filter(|message| message.data.envelope.is_none());
+        let keys = large.map(|it| Key::new(&it.key.partition, body_id(&it.key.id)));
+        let bodies = self.documents.read_keys(&keys.collect::<Vec<_>>()).await?;
         for message in filled.iter_mut().filter(|message| message.data.envelope.is_none()) {
             let body =
                 bodies.get(&body_id(&message.key.id)).and_then(|it| it.decode::<Body>().ok());

@@ -19,6 +19,11 @@ pub const INLINE_BYTES: usize = 4096;
 /// A document that belongs to one generation of its queue, and is in one of its lists.
 pub trait Listed: Serialize {
     fn list(&self) -> &'static str;
+
+    /// When the last of the leases that it keeps for other documents ends.
+    fn held_until(&self) -> Option<Micros> {
+        None
+    }
 }
 
 macro_rules! listed {
@@ -33,9 +38,10 @@ macro_rules! listed {
 
 pub const MESSAGES: &str = "messages";
 pub const HEADS: &str = "heads";
+pub const MARKERS: &str = "markers";
 pub const LIVE_TAILS: &str = "tails";
 
-listed!(Stored => MESSAGES, Body => "bodies", Head => HEADS, Marker => "markers", Attempt => "attempts");
+listed!(Stored => MESSAGES, Body => "bodies", Marker => MARKERS, Attempt => "attempts");
 
 /// Every call reads this first.
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,6 +53,18 @@ pub struct Control {
     /// The generation in use. A purge ends it.
     pub current: u32,
     pub purging: bool,
+    #[serde(default)]
+    pub delay_seconds: u32,
+    /// Set until that delay has reached the messages that were sent before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delay_change: Option<DelayChange>,
+}
+
+/// The messages that are still to be changed, by when they were sent.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct DelayChange {
+    pub sent_after: Micros,
+    pub sent_until: Micros,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +73,15 @@ pub enum Layout {
     Shards,
     OnePartition,
     PartitionPerGroup,
+    /// FIFO on a store whose commits span partitions: one for each group, marker and attempt.
+    Spread,
+}
+
+impl Layout {
+    /// Whether one commit can change several FIFO groups.
+    pub fn joins_groups(self) -> bool {
+        matches!(self, Self::OnePartition | Self::Spread)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,7 +95,7 @@ struct LeaseFields {
     first_received_at: Option<Micros>,
 }
 
-/// A message. On FIFO it never changes: once it is claimed, its lease is in the group's [`Head`].
+/// A message. On FIFO no claim changes it: once it is claimed, its lease is in the group's [`Head`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Stored {
     pub message: Uuid,
@@ -104,6 +131,16 @@ pub struct Head {
     pub held: Vec<Held>,
 }
 
+impl Listed for Head {
+    fn list(&self) -> &'static str {
+        HEADS
+    }
+
+    fn held_until(&self) -> Option<Micros> {
+        self.held.iter().map(|held| held.lease.visible_at).max()
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Held {
     pub id: String,
@@ -133,7 +170,7 @@ impl Listed for Tail {
 }
 
 /// The answer to the first send with a deduplication id.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Marker {
     pub message: Uuid,
     pub number: Number,

@@ -7,7 +7,7 @@ use serde_json::Value;
 /// Collections of JSON documents, with transactions inside one partition.
 ///
 /// Reads see every write that was acknowledged before they began. A call on a collection that
-/// does not exist fails as `Fenced`. A store classifies its errors, and never retries.
+/// does not exist fails as `Fenced`, unless the store is [`Spanning`]. A store classifies its errors, and never retries.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     fn limits(&self) -> Limits;
@@ -29,6 +29,28 @@ pub trait Store: Send + Sync + 'static {
 
     /// Applies all the writes or none. They share a partition, and keep within the limits.
     async fn commit(&self, collection: &str, writes: &[Write]) -> Result<Commit>;
+
+    fn spanning(&self) -> Option<&dyn Spanning> {
+        None
+    }
+}
+
+/// A store whose commits and counts may span partitions, and which can sort by any bounded field.
+///
+/// Its collections need no creating, so a write to one that was removed succeeds. The rules notice
+/// that themselves, and delete a removed collection's documents in the sweep.
+#[async_trait]
+pub trait Spanning: Send + Sync {
+    /// Those of the documents that exist, in any order.
+    async fn read_across(&self, collection: &str, keys: &[Key]) -> Result<Vec<Document>>;
+
+    /// One commit for several collections. It is lost unless a further document, which is named by
+    /// its collection and key, still has the given version.
+    async fn commit_across(
+        &self,
+        parts: &[(&str, &[Write])],
+        unchanged: (&str, &Key, &str),
+    ) -> Result<Commit>;
 }
 
 /// The most that one commit holds.
@@ -95,6 +117,8 @@ pub enum Field {
     Sent,
     Claimed,
     Expires,
+    /// Only a [`Spanning`] store is searched by it.
+    HeldUntil,
 }
 
 /// Each search that is ordered fixes the first field of a pair, and sorts by the second.
@@ -123,6 +147,7 @@ impl Field {
             Self::Sent => "sent",
             Self::Claimed => "claimed",
             Self::Expires => "expires",
+            Self::HeldUntil => "held_until",
         }
     }
 }
@@ -141,7 +166,7 @@ pub struct Search {
     /// `None` searches all partitions.
     pub partition: Option<String>,
     pub conditions: Vec<(Field, Test, Value)>,
-    /// One of [`ORDERS`].
+    /// One of [`ORDERS`], unless the store is [`Spanning`].
     pub order: Option<[Field; 2]>,
     pub limit: usize,
     /// Only keys and versions are wanted.
@@ -160,6 +185,11 @@ impl Search {
 
     pub(crate) fn sorted_by(self, field: Field) -> Self {
         Self { order: ORDERS.into_iter().find(|[_, second]| *second == field), ..self }
+    }
+
+    /// For a [`Spanning`] store.
+    pub(crate) fn in_order_of(self, field: Field) -> Self {
+        Self { order: Some([Field::List, field]), ..self }
     }
 
     pub(crate) fn first(self, limit: usize) -> Self {

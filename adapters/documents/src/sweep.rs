@@ -1,11 +1,12 @@
 //! Housekeeping: purged generations, expired messages, old markers and finished groups.
 
 use crate::batches::{bundles, side_by_side};
-use crate::fifo::group;
+use crate::collection::Collection;
+use crate::fifo::{delay, group};
 use crate::home::Entry;
 use crate::place::Place;
 use crate::records::{Layout, Stored};
-use crate::{Commit, Document, Field, Home, Search, Test, purge};
+use crate::{Commit, Document, Field, Home, Search, Test, Write, purge};
 use qferry_contract::{ErrorKind, Micros, Result};
 use std::collections::BTreeSet;
 
@@ -14,6 +15,9 @@ const QUEUES: usize = 4;
 
 /// The most documents of one kind that it removes from each.
 const DOCUMENTS: usize = 200;
+
+/// The same where only keys are read, and a commit can hold those of any partitions.
+const SPANNING_KEYS: usize = 1000;
 
 pub async fn maintain(home: &Home, period: Micros) -> Result<bool> {
     let due = home.due(QUEUES).await?;
@@ -29,15 +33,31 @@ async fn visit(home: &Home, entry: &Document<Entry>, period: Micros) -> Result<b
     match sweep(home, resource).await {
         Ok(false) => Ok(false),
         Ok(true) => home.schedule(resource, home.now()).await.map(|()| true),
-        Err(error) if error.kind == ErrorKind::Fenced => {
-            home.forget(resource).await.map(|()| false)
-        }
+        Err(error) if error.kind == ErrorKind::Fenced => clear_retired(home, resource).await,
         // Without another turn soon, a busy queue would be swept least.
         Err(error) if error.retry_after.is_some() => {
             home.schedule(resource, home.now()).await.and(Err(error))
         }
         Err(error) => Err(error),
     }
+}
+
+/// Deletes some of what a retired queue has left, and takes it off the list once that is nothing.
+/// Says whether there may be more.
+pub async fn clear_retired(home: &Home, resource: &str) -> Result<bool> {
+    let documents = Collection { store: home.store(), name: resource };
+    if !documents.spans_partitions() {
+        return home.forget(resource).await.map(|()| false);
+    }
+    // The entry is read first. A late send lists the queue again, which changes that version.
+    let entry = home.entry(resource).await?;
+    let all = Search::default().in_order_of(Field::Generation);
+    let (found, deleted) = delete_some(documents, all).await?;
+    if found == SPANNING_KEYS || deleted < found {
+        return home.schedule(resource, home.now()).await.map(|()| true);
+    }
+    let forgotten = home.documents().commit(entry.iter().map(Document::deletion).collect());
+    Ok(forgotten.await? == Commit::Lost)
 }
 
 /// Says whether there may be more to do.
@@ -47,7 +67,7 @@ async fn sweep(home: &Home, resource: &str) -> Result<bool> {
         return purge::step(place).await.map(|_| true);
     }
     let lapsed = place.search().and(Field::Expires, Test::AtMost, place.now());
-    let mut more = expire(&place).await?;
+    let mut more = delay::step(&place).await? | expire(&place).await?;
     if place.layout() != Layout::Shards {
         more |= delete_found(&place, lapsed).await?;
     }
@@ -58,14 +78,31 @@ async fn sweep(home: &Home, resource: &str) -> Result<bool> {
     Ok(more)
 }
 
-/// Each deletion is conditional, so a marker or a group that has come back into use stays.
+/// Says whether there may be more.
 async fn delete_found(place: &Place<'_>, search: Search) -> Result<bool> {
-    let found = place.documents.find(search.first(DOCUMENTS).keys()).await?;
-    let is_full = found.len() == DOCUMENTS;
-    let partitions = bundles(found.iter().map(Document::deletion), |it| it.key().partition.clone());
-    let commits = partitions.into_iter().flat_map(|writes| place.limits().cut(writes, 1, |_| 0));
-    let outcomes = side_by_side(commits.map(|writes| place.documents.commit(writes))).await;
-    Ok(outcomes.into_iter().collect::<Result<Vec<_>>>()?.contains(&Commit::Applied) && is_full)
+    let (found, deleted) = delete_some(place.documents, search).await?;
+    Ok(deleted > 0 && found == most_keys(place.documents))
+}
+
+fn most_keys(documents: Collection<'_>) -> usize {
+    if documents.spans_partitions() { SPANNING_KEYS } else { DOCUMENTS }
+}
+
+/// Counts the documents that it found, and those that it deleted. Each deletion is conditional, so
+/// a marker or a group that has come back into use stays.
+async fn delete_some(documents: Collection<'_>, search: Search) -> Result<(usize, usize)> {
+    let found = documents.find(search.first(most_keys(documents)).keys()).await?;
+    let apart = |it: &Write| (!documents.spans_partitions()).then(|| it.key().partition.clone());
+    let limits = documents.store.limits();
+    let partitions = bundles(found.iter().map(Document::deletion), apart).into_iter();
+    let commits = partitions.flat_map(|writes| limits.cut(writes, 1, |_| 0));
+    let outcomes = side_by_side(commits.map(|writes| count_if_applied(documents, writes))).await;
+    Ok((found.len(), outcomes.into_iter().sum::<Result<_>>()?))
+}
+
+async fn count_if_applied(documents: Collection<'_>, writes: Vec<Write>) -> Result<usize> {
+    let count = writes.len();
+    Ok(if documents.commit(writes).await? == Commit::Applied { count } else { 0 })
 }
 
 async fn expire(place: &Place<'_>) -> Result<bool> {

@@ -3,12 +3,15 @@
 use crate::channels::Channels;
 use crate::error::classify;
 use google_cloud_auth::credentials::{CacheableResource, Credentials};
+use http::uri::PathAndQuery;
 use qferry_contract::{Error, ErrorKind, Meter, Result};
 use std::sync::Arc;
 use std::time::Duration;
+use tonic::client::Grpc;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, ClientTlsConfig};
 use tonic::{Request, Status};
+use tonic_prost::ProstCodec;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -89,15 +92,40 @@ impl Connection {
         In: prost::Message + 'static,
         Out: prost::Message + Default + 'static,
     {
-        self.meter.count(operation(method));
         let channel = self.channels.take();
-        let mut grpc = tonic::client::Grpc::new(Channel::clone(&channel))
-            .max_decoding_message_size(MOST_ANSWER_BYTES);
+        let (mut grpc, path) = self.ready(&channel, method).await?;
+        Ok(Box::pin(grpc.unary(request, path, ProstCodec::default())).await?.into_inner())
+    }
+
+    /// As [`Self::send`], for a method that answers with a stream.
+    pub async fn collect<In, Out>(
+        &self,
+        method: &'static str,
+        request: Request<In>,
+    ) -> std::result::Result<Vec<Out>, Status>
+    where
+        In: prost::Message + 'static,
+        Out: prost::Message + Default + 'static,
+    {
+        let channel = self.channels.take();
+        let (mut grpc, path) = self.ready(&channel, method).await?;
+        let answer = Box::pin(grpc.server_streaming(request, path, ProstCodec::default()));
+        let (mut stream, mut parts) = (answer.await?.into_inner(), Vec::new());
+        while let Some(part) = stream.message().await? {
+            parts.push(part);
+        }
+        Ok(parts)
+    }
+
+    async fn ready(
+        &self,
+        channel: &Channel,
+        method: &'static str,
+    ) -> std::result::Result<(Grpc<Channel>, PathAndQuery), Status> {
+        self.meter.count(operation(method));
+        let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MOST_ANSWER_BYTES);
         grpc.ready().await.map_err(|why| Status::from_error(why.into()))?;
-        let path = http::uri::PathAndQuery::from_static(method);
-        Ok(Box::pin(grpc.unary(request, path, tonic_prost::ProstCodec::default()))
-            .await?
-            .into_inner())
+        Ok((grpc, PathAndQuery::from_static(method)))
     }
 }
 

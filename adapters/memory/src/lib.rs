@@ -8,10 +8,12 @@
 mod backend;
 mod optional;
 mod resource;
+mod rows;
 mod store;
 mod switches;
 mod tables;
 
+pub use rows::MemoryTable;
 pub use store::{Memory, RowCounts};
 pub use switches::Switches;
 

@@ -80,4 +80,8 @@ backends! {
     "queue-storage" => QueueStorage(qferry_queue_storage::Settings) if "queue-storage",
     /// Azure Service Bus: a native queue for each queue, with sessions for FIFO.
     "servicebus" => Servicebus(qferry_servicebus::Settings) if "servicebus",
+    /// Google Cloud Firestore: one collection for all queues.
+    "firestore" => Firestore(qferry_firestore::Settings) if "firestore",
+    /// Google Cloud Spanner: one table for all queues.
+    "spanner" => Spanner(qferry_spanner::Settings) if "spanner",
 }

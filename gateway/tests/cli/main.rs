@@ -9,6 +9,7 @@ mod declared;
 mod environment;
 mod explain;
 mod generated;
+mod google;
 mod online;
 mod profiles;
 mod sandbox;

@@ -34,7 +34,7 @@ fn authored_built_and_measured_are_separate_facts() {
     let sandbox = Sandbox::new()
         .file("reports/a/b/report.json", report("spanner-fifo", "fake", 1, &["passed"]));
     let spanner = one(&sandbox, &["spanner-fifo", "--reports", "reports"]);
-    assert_eq!((&spanner["authored"], &spanner["built"]), (&json!("qferry"), &json!(false)));
+    assert_eq!((&spanner["authored"], &spanner["built"]), (&json!("qferry"), &json!(true)));
     assert_eq!(spanner["measured"][0]["evidence"], "fake");
 
     let postgres = one(&sandbox, &["postgres-fifo", "--reports", "reports"]);

@@ -59,7 +59,7 @@ fn every_problem_is_reported_once_in_line_order() {
         [[routes]]
         match = 'a*'
         backend = 'locl'
-        profile = 'spanner-fifo'
+        profile = 'spanner-fif'
         [[routes]]
         match = 'ab*'
         backend = 'local'
@@ -77,7 +77,7 @@ fn every_problem_is_reported_once_in_line_order() {
             &["3 backends.events.project", "required"],
             &["3 backends.events", "needs data_dir or [control]"],
             &["10 routes[1].backend", "`local`"],
-            &["11 routes[1].profile", "not built"],
+            &["11 routes[1].profile", "spanner-fifo"],
             &["13 routes[2].match", "can never match"],
             &["15 routes[3].match", "required"],
         ],

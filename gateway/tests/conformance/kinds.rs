@@ -53,12 +53,18 @@ macro_rules! tests_of {
 
             #[tokio::test(flavor = "multi_thread")]
             async fn each_card_conforms() {
+                if LAUNCHER.skips(concat!(module_path!(), "::each_card_conforms")) {
+                    return;
+                }
                 let cards = LAUNCHER.cards().into_iter();
                 join_all(cards.map(|card| assert_card_conforms(LAUNCHER, card))).await;
             }
 
             #[tokio::test(flavor = "multi_thread")]
             async fn each_card_passes_a_drill() {
+                if LAUNCHER.skips(concat!(module_path!(), "::each_card_passes_a_drill")) {
+                    return;
+                }
                 let cards = LAUNCHER.cards().into_iter();
                 join_all(cards.map(|card| assert_card_passes_a_drill(LAUNCHER, card))).await;
             }

@@ -2,7 +2,7 @@
 
 use futures::future::LocalBoxFuture;
 use qferry_profiles::{BackendKind, Card, Library};
-use qferry_servers::Relay;
+use qferry_servers::{Gcloud, Relay};
 use std::any::Any;
 use std::rc::Rc;
 use std::time::Duration;
@@ -19,6 +19,8 @@ pub struct Launcher {
     pub start: Start,
     /// What answers: `real`, `vendor-emulator` or `own-fake`. It labels the reports.
     pub evidence: fn(&Card) -> &'static str,
+    /// The emulator of `gcloud` without which its tests are skipped.
+    pub needs: Option<Gcloud>,
     pub clock: TimeSource,
     /// How many random scripts the model test plays for each way that a card's queues can be set up.
     pub scripts: usize,
@@ -51,6 +53,7 @@ impl Launcher {
             kind,
             start,
             evidence: |_| "own-fake",
+            needs: None,
             clock: TimeSource::Host,
             scripts: 4,
             broken_rules: &[],
@@ -60,6 +63,11 @@ impl Launcher {
             drill_messages: 1_000,
             drill_faults: 5,
         }
+    }
+
+    /// Whether `test` must be skipped on this machine. If so, it has been named.
+    pub fn skips(&self, test: &str) -> bool {
+        self.needs.is_some_and(|emulator| emulator.skips(test))
     }
 
     pub fn cards(&self) -> Vec<Card> {

@@ -5,11 +5,14 @@
 pub mod assisted;
 pub mod aws;
 pub mod cosmos;
+pub mod firestore;
+mod google;
 mod launcher;
 pub mod postgres;
 pub mod pubsub;
 pub mod queue_storage;
 pub mod servicebus;
+pub mod spanner;
 pub mod sqlite;
 
 pub use launcher::*;
@@ -17,7 +20,10 @@ pub use launcher::*;
 /// Calls a macro with the name of each launcher's module.
 macro_rules! with_each_launcher {
     ($then:ident) => {
-        $then! { sqlite, postgres, aws, cosmos, assisted, pubsub, queue_storage, servicebus }
+        $then! {
+            sqlite, postgres, aws, cosmos, assisted, pubsub, queue_storage, servicebus, firestore,
+            spanner
+        }
     };
 }
 #[allow(

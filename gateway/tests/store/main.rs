@@ -15,6 +15,7 @@ mod script;
 mod sql;
 mod sqlite;
 mod subject;
+mod tables;
 mod trial;
 
 use libtest_mimic::{Arguments, Trial};
@@ -23,7 +24,8 @@ use subject::Subject;
 
 fn main() -> ExitCode {
     let generated = Subject::all().flat_map(trials_of);
-    let particular = [sql::trials(), sqlite::trials(), postgres::trials(), cosmos::trials()];
+    let particular =
+        [sql::trials(), sqlite::trials(), postgres::trials(), cosmos::trials(), tables::trials()];
     let trials = generated.chain(particular.into_iter().flatten()).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -36,5 +38,9 @@ fn trials_of(subject: Subject) -> Vec<Trial> {
     });
     let models = modelled.iter().map(|card| script::trial_of(subject, card.clone()));
     let round_trips = others.into_iter().map(|card| round_trip::trial_of(subject, card));
-    models.chain(rules::trials(subject, &modelled)).chain(round_trips).collect()
+    let skip = |trial: Trial| {
+        let is_ignored = trial.has_ignored_flag() || subject.skips(trial.name());
+        trial.with_ignored_flag(is_ignored)
+    };
+    models.chain(rules::trials(subject, &modelled)).chain(round_trips).map(skip).collect()
 }

@@ -5,8 +5,9 @@ use bytes::Bytes;
 use qferry_contract::clock::{ManualClock, SystemClock};
 use qferry_contract::{
     Backend, Claim, Clock, DedupScope, Delivery, Disposal, Fifo, Host, Meter, Micros, Outgoing,
-    Queue, Receive, Settlement, Verdict, check_capabilities,
+    Queue, Receive, Redrive, Settlement, Verdict, check_capabilities,
 };
+use qferry_documents::table::{self, Table};
 use qferry_memory::{Memory, Switches};
 use qferry_profiles::{Card, QueueType};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
@@ -38,16 +39,25 @@ impl Rig {
     }
 
     pub fn memory() -> Self {
-        let clock = Arc::new(ManualClock::starting_at(START));
+        let clock = new_clock();
         let memory = Memory::new(Switches::all(), clock.clone());
+        Self { memory: Some(memory.clone()), ..Self::of(Box::new(memory), clock) }
+    }
+
+    pub async fn on_table(table: Arc<dyn Table>, clock: Arc<ManualClock>) -> Self {
+        let host = Host::detached(Uuid::nil(), clock.clone());
+        Self::of(table::open(table, &host, "qferry", 5).await.unwrap(), clock)
+    }
+
+    fn of(store: Box<dyn Backend>, clock: Arc<ManualClock>) -> Self {
         Self {
-            store: Box::new(memory.clone()),
+            store,
             now: START,
             meter: Arc::default(),
             clock,
             time_source: TimeSource::Host,
             tables: None,
-            memory: Some(memory),
+            memory: None,
             _running: None,
         }
     }
@@ -67,9 +77,7 @@ impl Rig {
 
     /// Opens the backend from its settings, as a gateway does.
     pub async fn on(launcher: Launcher, running: Running) -> Self {
-        let settings = toml::de::ValueDeserializer::parse(&running.settings).unwrap();
-        let settings: qferry::config::Backend = serde::Deserialize::deserialize(settings).unwrap();
-        let clock = Arc::new(ManualClock::starting_at(START));
+        let (settings, clock) = (settings_of(&running.settings), new_clock());
         let host_clock: Arc<dyn Clock> = match launcher.clock {
             TimeSource::Service => Arc::new(SystemClock),
             TimeSource::Host | TimeSource::Database => clock.clone(),
@@ -155,17 +163,7 @@ impl Rig {
 
     /// Sends `group:body` or `body` for each word, in one call.
     pub async fn send(&mut self, queue: &Queue, words: &str) {
-        let message = |word: &str| {
-            let (group, body) = word.split_once(':').map_or((None, word), |(g, b)| (Some(g), b));
-            Outgoing {
-                id: Uuid::new_v4(),
-                envelope: Bytes::from(body.to_owned()),
-                group: group.map(str::to_owned),
-                dedup_id: queue.fifo.map(|_| body.to_owned()),
-                delay_seconds: queue.delay_seconds,
-            }
-        };
-        let messages: Vec<Outgoing> = words.split(' ').map(message).collect();
+        let messages: Vec<_> = words.split(' ').map(|word| outgoing(queue, word)).collect();
         self.store.send(queue, &messages).await.unwrap();
         self.advance(1000).await;
     }
@@ -197,9 +195,36 @@ impl Rig {
     }
 }
 
+pub fn new_clock() -> Arc<ManualClock> {
+    Arc::new(ManualClock::starting_at(START))
+}
+
+pub fn settings_of(inline_table: &str) -> qferry::config::Backend {
+    let settings = toml::de::ValueDeserializer::parse(inline_table).unwrap();
+    serde::Deserialize::deserialize(settings).unwrap()
+}
+
+/// From `group:body` or `body`. The body is also the deduplication id.
+pub fn outgoing(queue: &Queue, word: &str) -> Outgoing {
+    let (group, body) = word.split_once(':').map_or((None, word), |(g, b)| (Some(g), b));
+    Outgoing {
+        id: Uuid::new_v4(),
+        envelope: Bytes::from(body.to_owned()),
+        group: group.map(str::to_owned),
+        dedup_id: queue.fifo.map(|_| body.to_owned()),
+        delay_seconds: queue.delay_seconds,
+    }
+}
+
 pub fn claim_of(max_messages: usize) -> Claim {
     let receive = Receive { max_messages, visibility_seconds: 30, attempt_id: None };
     Claim { receives: vec![receive], ..Claim::default() }
+}
+
+pub fn redriving(max_receives: u32, local_target: Option<&Queue>) -> Claim {
+    let redrive =
+        Redrive { max_receives, source_arn: "arn".into(), local_target: local_target.cloned() };
+    Claim { redrive: Some(Arc::new(redrive)), ..claim_of(10) }
 }
 
 pub fn bodies(deliveries: &[Delivery]) -> String {

@@ -1,12 +1,12 @@
 //! What the model leaves out: turns, attempts, dead letters and fencing.
 
-use crate::rig::{AS_AWS, Rig, bodies, claim_of, fifo_of};
+use crate::rig::{AS_AWS, Rig, bodies, claim_of, fifo_of, redriving};
 use crate::subject::Subject;
 use crate::trial::trial;
 use libtest_mimic::Trial;
 use qferry_contract::{
     Change, Claim, Delivery, Disposal, ErrorKind, Ingested, Message, Outgoing, Published, Queue,
-    Redrive, Settlement, Verdict, VisibilityChange, seconds,
+    Settlement, Verdict, VisibilityChange, seconds,
 };
 use qferry_profiles::Card;
 use qferry_profiles::card::DeadLetterMode::{Atomic, Forwarded};
@@ -16,12 +16,6 @@ use uuid::Uuid;
 async fn change(rig: &Rig, queue: &Queue, delivery: &Delivery, change: Change) -> Verdict {
     let changes = [VisibilityChange { receipt: delivery.receipt.clone(), change }];
     rig.store.change_visibility(queue, &changes).await.unwrap()[0]
-}
-
-fn redriving(max_receives: u32, local_target: Option<&Queue>) -> Claim {
-    let redrive =
-        Redrive { max_receives, source_arn: "arn".into(), local_target: local_target.cloned() };
-    Claim { redrive: Some(Arc::new(redrive)), ..claim_of(10) }
 }
 
 /// Sends so that the groups become ready in the order of their first messages. The SQL engine keeps

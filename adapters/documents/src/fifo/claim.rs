@@ -3,8 +3,8 @@
 use super::delivery::deliver;
 use super::{group, replay};
 use crate::batches::side_by_side;
-use crate::claim_state::{ClaimState, Recipient};
-use crate::records::{HEADS, Head, Held, Layout, Stored};
+use crate::claim_state::{ClaimState, Overdue, Recipient};
+use crate::records::{HEADS, Head, Held, Stored};
 use crate::{Commit, Document, Write};
 use qferry_contract::assignment::assign_groups;
 use qferry_contract::{Fifo, Receive, Result};
@@ -25,8 +25,7 @@ struct Survey {
 
 pub async fn claim_round(state: &mut ClaimState<'_>, fifo: Fifo) -> Result<()> {
     let place = state.place;
-    // A commit cannot span partitions.
-    let mixed_groups = fifo.mixed_groups && place.layout() == Layout::OnePartition;
+    let mixed_groups = fifo.mixed_groups && place.layout().joins_groups();
     let fifo = Fifo { mixed_groups, ..fifo };
     let (positions, receives) = state.unserved();
     let Survey { ready, overdue, untidy } = survey(state, fifo, &receives).await?;
@@ -40,7 +39,13 @@ pub async fn claim_round(state: &mut ClaimState<'_>, fifo: Fifo) -> Result<()> {
         runs.iter_mut().zip(share).for_each(|(run, count)| run.messages.truncate(count));
         assignments.push((Recipient::Receive(at), runs));
     }
-    assignments.extend(overdue.into_iter().map(|run| (Recipient::Forwarder, vec![run])));
+    for run in overdue {
+        if state.local_target.is_some() {
+            state.to_move.push(Overdue { head: Some(run.head), messages: run.messages });
+        } else {
+            assignments.push((Recipient::Forwarder, vec![run]));
+        }
+    }
     assignments.retain(|(_, runs)| {
         !runs.is_empty() && state.admits(runs.iter().flat_map(|run| &run.messages))
     });
@@ -74,7 +79,8 @@ async fn survey(state: &mut ClaimState<'_>, fifo: Fifo, receives: &[Receive]) ->
     let (wanted, largest) = (sizes.clone().sum::<usize>(), sizes.max().unwrap_or(1));
     let each = if fifo.group_batches { largest } else { 1 };
     let needed = if fifo.mixed_groups { wanted } else { receives.len() };
-    let found = place.documents.find_as::<Head>(state.front_of(place.list(HEADS), needed)).await?;
+    let found = state.front_of(place.list(HEADS), needed).await?;
+    let found = found.iter().map(Document::decode::<Head>).collect::<Result<_>>()?;
     let mut line = state.ready_candidates(found, needed, |head| head.due).into_iter().take(needed);
 
     let (mut survey, mut step) = (Survey::default(), receives.len());

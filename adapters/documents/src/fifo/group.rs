@@ -26,14 +26,19 @@ pub async fn first_messages(
     limit: usize,
 ) -> Result<Vec<Document<Stored>>> {
     let mut messages = place.find_messages(in_order(place, &head.of).first(limit)).await?;
-    for message in &mut messages {
-        let held = head.held.iter().find(|held| held.id == message.key.id);
-        message.data.lease = held.map_or(message.data.lease, |held| held.lease);
-    }
+    head.apply_to(&mut messages);
     Ok(messages)
 }
 
 impl Head {
+    /// Gives each message that it holds its current lease.
+    pub fn apply_to(&self, messages: &mut [Document<Stored>]) {
+        for message in messages {
+            let held = self.held.iter().find(|held| held.id == message.key.id);
+            message.data.lease = held.map_or(message.data.lease, |held| held.lease);
+        }
+    }
+
     /// Takes on the new leases of the group's first messages.
     pub fn hold(&mut self, first: Vec<Held>, now: Micros) {
         self.held.retain(|old| first.iter().all(|new| new.id != old.id));
@@ -87,14 +92,31 @@ async fn look_and_save(
     Ok(finished.into_iter().chain([head.deletion()]).collect())
 }
 
+async fn expired_in(place: &Place<'_>, lane: &str) -> Result<Vec<Document<Stored>>> {
+    let limit = place.limits().entries(2);
+    if !place.documents.spans_partitions() {
+        let expired = place.expired_messages().within(place.partition(lane));
+        return place.find_messages(expired.and(Field::Lane, Test::Is, lane).first(limit)).await;
+    }
+    // Such a store has no index of a group by age. The oldest messages are at the front, and the
+    // first says whether more are worth reading.
+    let (mut found, cutoff) = (Vec::new(), place.cutoff());
+    for limit in [1, limit] {
+        found = place.find_messages(in_order(place, lane).first(limit)).await?;
+        found.retain(|message| message.data.sent <= cutoff);
+        if found.is_empty() {
+            break;
+        }
+    }
+    Ok(found)
+}
+
 /// Removes a group's expired messages, corrects when it is ready, and counts what it removed.
 pub async fn tidy(place: &Place<'_>, lane: &str) -> Result<usize> {
     let Some(mut head) = place.documents.get::<Head>(&head_key(place, lane)).await? else {
         return Ok(0);
     };
-    let expired = place.expired_messages().within(place.partition(lane));
-    let expired = expired.and(Field::Lane, Test::Is, lane).first(place.limits().entries(2));
-    let expired = place.find_messages(expired).await?;
+    let expired = expired_in(place, lane).await?;
     let ids: Vec<&str> = expired.iter().map(|message| message.key.id.as_str()).collect();
     head.data.held.retain(|held| !ids.contains(&held.id.as_str()));
     let mut writes = look_and_save(place, head, &ids).await?;

@@ -2,11 +2,13 @@
 //! receipts do. The two meet only when the group starts or runs empty.
 
 mod claim;
+pub mod delay;
 mod delivery;
 pub mod group;
+pub mod markers;
 mod replay;
 mod send;
 
 pub use claim::claim_round;
 pub use replay::replay;
-pub use send::{ingest, send};
+pub use send::{ingest, insertions, send};

@@ -1,12 +1,12 @@
 //! `ReceiveRequestAttemptId`: a repeated receive gets the same messages and receipts.
-//! An attempt is committed with its groups' heads, so it needs them in one partition.
+//! An attempt is committed with its groups' heads, so it needs a layout that joins groups.
 
 use super::delivery::deliver;
 use super::group::head_key;
 use crate::batches::{contended, side_by_side};
 use crate::claim_state::{ClaimState, Recipient};
 use crate::place::escaped;
-use crate::records::{Attempt, AttemptClaim, Head, Layout, Stored};
+use crate::records::{Attempt, AttemptClaim, Head, Stored};
 use crate::{Commit, Document, Key, Write};
 use qferry_contract::lease::DEDUP_WINDOW;
 use qferry_contract::{Result, Verdict};
@@ -14,8 +14,8 @@ use std::collections::{BTreeSet, HashSet};
 
 fn attempt_key(state: &ClaimState<'_>, at: usize) -> Option<Key> {
     let id = state.claim.receives[at].attempt_id.as_deref()?;
-    let key = Key::new(state.place.partition(""), format!("a-{}", escaped(id)));
-    (state.place.layout() == Layout::OnePartition).then_some(key)
+    let id = format!("a-{}", escaped(id));
+    state.place.layout().joins_groups().then(|| Key::new(state.place.partition(&id), id))
 }
 
 /// The write that remembers what a receive was given, if it has an attempt id.
@@ -62,14 +62,15 @@ async fn repeat(
     let attempt = place.documents.get::<Attempt>(key).await?;
     let Some(attempt) = attempt.filter(|it| it.data.expires > place.now()) else { return Ok(None) };
     let claims = attempt.data.claims;
-    let head_ids: BTreeSet<String> = claims.iter().map(|it| head_key(place, &it.lane).id).collect();
-    let ids = head_ids.iter().chain(claims.iter().map(|claim| &claim.id));
-    let ids: Vec<&str> = ids.map(String::as_str).collect();
-    let found = place.documents.read(&key.partition, &ids).await?;
-    if found.len() < ids.len() {
+    let lanes: BTreeSet<&str> = claims.iter().map(|claim| claim.lane.as_str()).collect();
+    let head_keys: Vec<Key> = lanes.into_iter().map(|lane| head_key(place, lane)).collect();
+    let message_keys = claims.iter().map(|it| Key::new(place.partition(&it.lane), &it.id));
+    let keys: Vec<Key> = head_keys.iter().cloned().chain(message_keys).collect();
+    let found = place.documents.read_keys(&keys).await?;
+    if found.len() < keys.len() {
         return Ok(None);
     }
-    let heads = head_ids.iter().filter_map(|id| found.get(id)).map(Document::decode::<Head>);
+    let heads = head_keys.iter().filter_map(|key| found.get(&key.id)).map(Document::decode::<Head>);
     let mut heads = heads.collect::<Result<Vec<_>>>()?;
     let messages = claims.iter().filter_map(|claim| found.get(&claim.id));
     let messages = messages.map(|it| it.decode_message(place.now())).collect::<Result<Vec<_>>>()?;

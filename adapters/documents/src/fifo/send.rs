@@ -1,48 +1,58 @@
 //! Sends and ingests. One commit holds a group's messages, their markers and its tail.
 
 use super::group::{head_key, tail_key};
+use super::markers;
 use crate::batches::{ROUNDS, bundles, contended, side_by_side};
 use crate::place::{Place, escaped};
 use crate::records::{Head, Marker, Number, Stored, Tail};
 use crate::{Commit, Document, Key, Write};
 use qferry_contract::lease::DEDUP_WINDOW;
-use qferry_contract::{Accepted, Ingested, Micros, Outgoing, Result, Sequence, seconds};
-use std::collections::HashMap;
+use qferry_contract::{Accepted, Ingested, Micros, Outgoing, Queue, Result, Sequence, seconds};
+use std::collections::{BTreeMap, HashMap};
 
 struct NewMessage {
     arrival: Ingested,
     lane: String,
     /// The document that would make it a duplicate.
     marker: Key,
+    /// The one that would, if the queue had the other deduplication scope.
+    other_marker: Option<Key>,
 }
 
 impl NewMessage {
-    fn new(place: &Place<'_>, arrival: Ingested, marker: String) -> Self {
+    fn new(arrival: Ingested, (marker, other_marker): (Key, Option<Key>)) -> Self {
         let lane = escaped(arrival.message.group.as_deref().unwrap_or_default());
-        // A marker is unique in its partition, which is what gives each layout its scope.
-        Self { marker: Key::new(place.partition(&lane), marker), arrival, lane }
+        Self { arrival, lane, marker, other_marker }
+    }
+
+    fn ingested(place: &Place<'_>, arrivals: &[Ingested]) -> Vec<Self> {
+        let new =
+            |it: &Ingested| Self::new(it.clone(), (markers::of_ingest(place, &it.message), None));
+        arrivals.iter().map(new).collect()
     }
 }
 
-pub async fn send(place: &Place<'_>, messages: &[Outgoing]) -> Vec<Result<Accepted>> {
+pub async fn send(
+    place: &Place<'_>,
+    queue: &Queue,
+    messages: &[Outgoing],
+) -> Vec<Result<Accepted>> {
     let now = place.now();
-    let new_message = |message: &Outgoing| {
-        let dedup_id = message.dedup_id.clone().unwrap_or_else(|| message.id.to_string());
-        NewMessage::new(place, message.sent_at(now), format!("d-{}", escaped(&dedup_id)))
-    };
-    store(place, messages.iter().map(new_message).collect(), DEDUP_WINDOW).await
+    let new = |it: &Outgoing| NewMessage::new(it.sent_at(now), markers::of_send(place, queue, it));
+    store(place, messages.iter().map(new).collect(), DEDUP_WINDOW).await
 }
 
 pub async fn ingest(place: &Place<'_>, messages: &[Ingested]) -> Vec<Result<Accepted>> {
-    // The marker includes the receive count, so that a message which returns through a cycle of
-    // dead-letter queues is not taken for a duplicate.
-    let new_message = |arrival: &Ingested| {
-        let marker = format!("i-{}-{}", arrival.message.id.simple(), arrival.message.receives);
-        NewMessage::new(place, arrival.clone(), marker)
-    };
     // A repeat can come as late as the end of an outage, so five minutes would not do.
     let keep_for = seconds(place.control.data.retention_seconds);
-    store(place, messages.iter().map(new_message).collect(), keep_for).await
+    store(place, NewMessage::ingested(place, messages), keep_for).await
+}
+
+/// The writes that ingest messages of one group, for a commit that also removes their originals.
+pub async fn insertions(place: &Place<'_>, messages: &[Ingested]) -> Result<Vec<Write>> {
+    let all = NewMessage::ingested(place, messages);
+    let planned = read_and_plan(place, &all.iter().collect::<Vec<_>>(), DEDUP_WINDOW).await?;
+    Ok(planned.1)
 }
 
 async fn store(place: &Place<'_>, all: Vec<NewMessage>, memory: Micros) -> Vec<Result<Accepted>> {
@@ -62,7 +72,8 @@ async fn store_group<'a>(
     memory: Micros,
 ) -> Vec<(&'a Key, Result<Accepted>)> {
     let (mut answers, mut outcome) = (Vec::new(), Ok(Vec::new()));
-    for part in place.limits().cut(group, 3, |new| new.arrival.message.envelope.len()) {
+    let writes_each = 3 + usize::from(group.iter().any(|new| new.other_marker.is_some()));
+    for part in place.limits().cut(group, writes_each, |new| new.arrival.message.envelope.len()) {
         if outcome.is_ok() {
             outcome = append(place, &part, memory).await;
         }
@@ -77,25 +88,8 @@ async fn store_group<'a>(
 }
 
 async fn append(place: &Place<'_>, part: &[&NewMessage], memory: Micros) -> Result<Vec<Accepted>> {
-    let Some(first) = part.first() else { return Ok(Vec::new()) };
-    let key = tail_key(place, &first.lane);
-    let mut ids: Vec<&str> =
-        part.iter().map(|new_message| new_message.marker.id.as_str()).collect();
-    ids.push(&key.id);
     for _ in 0..ROUNDS {
-        let found = place.documents.read(&key.partition, &ids).await?;
-        let tail = found.get(&key.id).map(Document::decode::<Tail>).transpose()?;
-        let tail = tail.unwrap_or_else(|| {
-            let of = first.lane.clone();
-            Document::new(
-                key.clone(),
-                Tail { of, next: 0, added: 0, frozen: false, expires: Some(0) },
-            )
-        });
-        if tail.data.frozen {
-            break;
-        }
-        let (answers, writes) = plan(place, part, tail, &found, memory)?;
+        let (answers, writes) = read_and_plan(place, part, memory).await?;
         if place.documents.commit(writes).await? == Commit::Applied {
             return Ok(answers);
         }
@@ -103,16 +97,36 @@ async fn append(place: &Place<'_>, part: &[&NewMessage], memory: Micros) -> Resu
     Err(contended())
 }
 
+async fn read_and_plan(
+    place: &Place<'_>,
+    part: &[&NewMessage],
+    memory: Micros,
+) -> Result<(Vec<Accepted>, Vec<Write>)> {
+    let Some(first) = part.first() else { return Ok(Default::default()) };
+    let key = tail_key(place, &first.lane);
+    let keys: Vec<Key> = part.iter().map(|new| new.marker.clone()).chain([key.clone()]).collect();
+    let found = place.documents.read_keys(&keys).await?;
+    let tail = found.get(&key.id).map(Document::decode::<Tail>).transpose()?;
+    let tail = tail.unwrap_or_else(|| {
+        let of = first.lane.clone();
+        Document::new(key, Tail { of, next: 0, added: 0, frozen: false, expires: Some(0) })
+    });
+    if tail.data.frozen {
+        return Err(contended());
+    }
+    plan(place, part, tail, &found, memory)
+}
+
 fn plan(
     place: &Place<'_>,
     part: &[&NewMessage],
     mut tail: Document<Tail>,
-    markers: &HashMap<String, Document>,
+    markers: &BTreeMap<String, Document>,
     memory: Micros,
 ) -> Result<(Vec<Accepted>, Vec<Write>)> {
     let (now, epoch) = (place.now(), Sequence::from(place.control.data.epoch));
     let (mut answers, mut writes, mut earliest) = (Vec::new(), Vec::new(), None);
-    for NewMessage { arrival, lane, marker } in part {
+    for NewMessage { arrival, lane, marker, other_marker } in part {
         let old = markers.get(&marker.id).map(Document::decode::<Marker>).transpose()?;
         if let Some(old) = old.as_ref().map(|old| &old.data).filter(|old| old.expires > now) {
             answers.push(Accepted { id: old.message, sequence: Some(old.number.0) });
@@ -131,7 +145,9 @@ fn plan(
         // The marker comes first, since it outlives the message as proof of this commit.
         let version = old.and_then(|old| old.version);
         writes.push(place.put(&Document { key: marker.clone(), version, data }));
-        writes.extend(place.insertion(&marker.partition, stored, &arrival.message.envelope));
+        let other = other_marker.clone().map(|key| place.listed(&Document::new(key, data)));
+        writes.extend(other.map(Write::Overwrite));
+        writes.extend(place.insertion(&tail.key.partition, stored, &arrival.message.envelope));
     }
     let Some(due) = earliest else { return Ok((answers, writes)) };
     if tail.data.expires.take().is_some() {

@@ -3,7 +3,7 @@
 use crate::draw::{between, one_of, percent};
 use qferry_memory::Switches;
 use qferry_profiles::card::{Counts, DeadLetterMode};
-use qferry_profiles::{Batching, Capabilities};
+use qferry_profiles::{Batching, Capabilities, Library};
 
 /// As Queue Storage and Service Bus are: it has counts, and little else that a move could use.
 pub fn plain_broker() -> Switches {
@@ -22,6 +22,12 @@ pub fn plain_broker() -> Switches {
         stale_detected: false,
         dead_letters: DeadLetterMode::Forwarded,
     }
+}
+
+/// As Firestore and Spanner are.
+pub fn on_a_table() -> Option<Switches> {
+    let capabilities = Library::built_in().get("spanner-classic")?.capabilities;
+    Some(Switches { capabilities, ..Switches::all() })
 }
 
 /// Any set that a card may have. Each capability is drawn after those that it needs.

@@ -24,6 +24,8 @@ events! {
     BackendLostReply,
     BackendPartialBatch,
     BackendEffectAfterCallerGaveUp,
+    TableCommit,
+    TableLostRace,
     ControlClockStep,
     ControlRefusal,
     ControlFull,

@@ -19,6 +19,9 @@ pub struct Seen {
     /// How often a backend has handed each message of the main queue out for a consumer, whether or
     /// not it arrived. A move's claims are left out.
     pub claims_for_consumers: BTreeMap<Id, u32>,
+    /// The commits on a table whose reply was lost, and the claims on one that never ended. Each may
+    /// have counted a receive that `claims_for_consumers` lacks.
+    pub claims_in_doubt: u32,
     /// The backend that last gave each message up as a dead letter, for the gateway to forward.
     pub overdue_at: BTreeMap<Id, &'static str>,
     /// The messages that a replica has begun to forward to the dead-letter queue.

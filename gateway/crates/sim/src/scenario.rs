@@ -3,7 +3,7 @@
 //! Each seed leaves some features and faults out. That finds more than having all of them in every
 //! run, since one often hides another.
 
-use crate::backends::{draw_switches, plain_broker};
+use crate::backends::{draw_switches, on_a_table, plain_broker};
 use crate::draw::{among, between, millis, one_of, percent};
 use qferry_memory::Switches;
 use qferry_profiles::card::DeadLetterMode;
@@ -75,6 +75,8 @@ pub struct TriggerPlan {
 pub struct BackendPlan {
     pub name: &'static str,
     pub switches: Switches,
+    /// It runs the adapter of Firestore and Spanner, on a table in memory.
+    pub is_table: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -226,14 +228,18 @@ impl Scenario {
         let has_dead_letters =
             percent(50) || matches!(theme, Theme::QuietQueue | Theme::TroubledBacklog);
         let backend = |name| {
-            let switches = if percent(25) || (has_topic && name == TOPIC_BACKEND) {
+            let holds_topic = has_topic && name == TOPIC_BACKEND;
+            if let Some(switches) = (!holds_topic && percent(10)).then(on_a_table).flatten() {
+                return BackendPlan { name, switches, is_table: true };
+            }
+            let switches = if percent(25) || holds_topic {
                 Switches::all()
             } else if percent(if is_plain { 10 } else { 70 }) {
                 plain_broker()
             } else {
                 draw_switches()
             };
-            BackendPlan { name, switches }
+            BackendPlan { name, switches, is_table: false }
         };
         let names = [TOPIC_BACKEND, "b1", "b2"].into_iter().take(between(2..=3));
         let backends: Vec<_> = names.map(backend).collect();

@@ -110,9 +110,8 @@ impl Judge<'_> {
         let is_native = self.scenario.backends.iter().any(|it| it.dead_letters_by_itself());
         let least =
             self.scenario.max_receives.filter(|_| !is_native || self.records.moves.is_empty());
-        dead.iter()
-            .copied()
-            .filter(move |id| self.seen.claims_for_consumers.get(id).copied() < least)
+        let claims = |id: &Id| self.seen.claims_for_consumers.get(id).copied().unwrap_or(0);
+        dead.iter().copied().filter(move |id| Some(claims(id) + self.seen.claims_in_doubt) < least)
     }
 
     /// The dead-letter queue owes each message that it has shown, in no particular order.

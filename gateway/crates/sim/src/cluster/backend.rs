@@ -7,30 +7,24 @@ use crate::coverage::Event;
 use crate::draw::{between, percent};
 use async_trait::async_trait;
 use qferry_contract::{
-    Accepted, Backend, Claim, Claimed, Counts, DedupRecord, Handover, Host, Ingested, Inspect,
-    Maintained, Outgoing, Published, Queue, Result, Settings, Settlement, Topics, Verdict,
-    VisibilityChange,
+    Accepted, Backend, Claim, Claimed, Counts, DedupRecord, Handover, Ingested, Inspect,
+    Maintained, Outgoing, Published, Queue, Result, Settlement, Topics, Verdict, VisibilityChange,
 };
-use qferry_memory::Memory;
+use qferry_engine::backends::handover_of;
 use std::sync::Arc;
 use tracing::debug;
 use uuid::Uuid;
 
-#[derive(Clone)]
+type Inner = Arc<dyn Backend>;
+
 pub struct RemoteBackend {
-    pub memory: Memory,
+    pub inner: Inner,
+    pub bulk_calls: bool,
+    /// `inner` is an adapter, which stops with its replica in the middle of a call.
+    pub is_in_replica: bool,
     pub watcher: Watcher,
     pub link: Arc<Link>,
     pub process: Process,
-}
-
-#[async_trait]
-impl Settings for RemoteBackend {
-    async fn open(&self, host: Host) -> Result<Box<dyn Backend>> {
-        self.ping().await?;
-        self.memory.listen(&host.hints);
-        Ok(Box::new(self.clone()))
-    }
 }
 
 impl RemoteBackend {
@@ -39,10 +33,10 @@ impl RemoteBackend {
         &self,
         queue: &Queue,
         is_write: fn(&T) -> bool,
-        effect: impl FnOnce(Memory, Queue) -> F,
+        effect: impl FnOnce(Inner, Queue) -> F,
     ) -> Result<T> {
         let trip = self.link.trip(&self.process);
-        let outcome = trip.deliver(effect(self.memory.clone(), queue.clone())).await;
+        let outcome = trip.deliver(effect(self.inner.clone(), queue.clone())).await;
         if let Err(error) = &outcome {
             debug!("{}: {} fails: {error}", self.watcher.backend, queue.resource);
         }
@@ -56,10 +50,10 @@ impl RemoteBackend {
         &self,
         queue: &Queue,
         entries: &[E],
-        effect: impl FnOnce(Memory, Queue, Vec<E>) -> F,
+        effect: impl FnOnce(Inner, Queue, Vec<E>) -> F,
     ) -> Result<T> {
         let is_cut = entries.len() > 1
-            && !self.memory.switches().capabilities.bulk_calls
+            && !self.bulk_calls
             && self.link.trip(&self.process).may_lose_the_reply()
             && percent(50);
         let count = if is_cut { between(1..entries.len()) } else { entries.len() };
@@ -76,11 +70,17 @@ impl RemoteBackend {
 #[async_trait]
 impl Backend for RemoteBackend {
     async fn allot(&self, name: &str, placement: Uuid) -> Result<String> {
-        Ok(format!("{}/{}", self.watcher.backend, self.memory.allot(name, placement).await?))
+        let resource = self.inner.allot(name, placement).await?;
+        // For the trace. An adapter has the backend's name as its prefix already.
+        Ok(if self.is_in_replica {
+            resource
+        } else {
+            format!("{}/{resource}", self.watcher.backend)
+        })
     }
 
     async fn provision(&self, queue: &Queue) -> Result<()> {
-        let provision = async |to: Memory, queue: Queue| {
+        let provision = async |to: Inner, queue: Queue| {
             debug!("{}: provision, revision {}", queue.resource, queue.revision);
             to.provision(&queue).await
         };
@@ -88,7 +88,7 @@ impl Backend for RemoteBackend {
     }
 
     async fn retire(&self, queue: &Queue) -> Result<()> {
-        let retire = async |to: Memory, queue: Queue| {
+        let retire = async |to: Inner, queue: Queue| {
             debug!("{}: retire", queue.resource);
             to.retire(&queue).await
         };
@@ -96,7 +96,7 @@ impl Backend for RemoteBackend {
     }
 
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
-        let send = async |to: Memory, queue: Queue, all: Vec<Outgoing>| {
+        let send = async |to: Inner, queue: Queue, all: Vec<Outgoing>| {
             debug!("{}: send {:?}", queue.resource, ids(all.iter().map(|it| &it.envelope)));
             to.send(&queue, &all).await
         };
@@ -108,7 +108,7 @@ impl Backend for RemoteBackend {
         let watcher = self.watcher.clone();
         self.link.trip(&self.process).check_for_room()?;
         watcher.about_to_ingest(messages);
-        let ingest = |to: Memory, queue: Queue, all: Vec<Ingested>| async move {
+        let ingest = |to: Inner, queue: Queue, all: Vec<Ingested>| async move {
             watcher.ingesting("ingest", &queue, &all);
             to.ingest(&queue, &all).await
         };
@@ -117,10 +117,12 @@ impl Backend for RemoteBackend {
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (watcher, claim) = (self.watcher.clone(), claim.clone());
-        let claim = |to: Memory, queue: Queue| async move {
-            to.claim(&queue, &claim)
-                .await
-                .inspect(|claimed| watcher.claimed(&queue, &claim, claimed))
+        let in_doubt = u32::from(self.is_in_replica);
+        let claim = |to: Inner, queue: Queue| async move {
+            watcher.observer.seen.lock().claims_in_doubt += in_doubt;
+            let claimed = to.claim(&queue, &claim).await;
+            watcher.observer.seen.lock().claims_in_doubt -= in_doubt;
+            claimed.inspect(|claimed| watcher.claimed(&queue, &claim, claimed))
         };
         let found_any =
             |it: &Claimed| it.deliveries.iter().flatten().chain(&it.overdue).count() > 0;
@@ -128,7 +130,7 @@ impl Backend for RemoteBackend {
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
-        let settle = async |to: Memory, queue: Queue, all: Vec<Settlement>| {
+        let settle = async |to: Inner, queue: Queue, all: Vec<Settlement>| {
             to.settle(&queue, &all).await.inspect(|it| debug!("{}: settle {it:?}", queue.resource))
         };
         self.batch(queue, settlements, settle).await
@@ -139,7 +141,7 @@ impl Backend for RemoteBackend {
         queue: &Queue,
         changes: &[VisibilityChange],
     ) -> Result<Vec<Verdict>> {
-        let change = async |to: Memory, queue: Queue, all: Vec<VisibilityChange>| {
+        let change = async |to: Inner, queue: Queue, all: Vec<VisibilityChange>| {
             let verdicts = to.change_visibility(&queue, &all).await?;
             debug!("{}: {:?} {verdicts:?}", queue.resource, all.first().map(|it| it.change));
             Ok(verdicts)
@@ -148,7 +150,7 @@ impl Backend for RemoteBackend {
     }
 
     async fn purge(&self, queue: &Queue) -> Result<()> {
-        let purge = async |to: Memory, queue: Queue| {
+        let purge = async |to: Inner, queue: Queue| {
             debug!("{}: purge", queue.resource);
             to.purge(&queue).await
         };
@@ -168,16 +170,16 @@ impl Backend for RemoteBackend {
     }
 
     fn topics(&self) -> Option<&dyn Topics> {
-        self.memory.topics().and(Some(self))
+        self.inner.topics().and(Some(self))
     }
 
     /// No scenario inspects a queue, so these calls have no faults.
     fn inspect(&self) -> Option<&dyn Inspect> {
-        self.memory.inspect()
+        self.inner.inspect()
     }
 
     fn handover(&self) -> Option<&dyn Handover> {
-        self.memory.handover().and(Some(self))
+        self.inner.handover().and(Some(self))
     }
 }
 
@@ -185,10 +187,10 @@ impl Backend for RemoteBackend {
 impl Topics for RemoteBackend {
     async fn publish(&self, topic: &Queue, messages: &[Published]) -> Result<Vec<Accepted>> {
         let all = messages.to_vec();
-        let publish = |to: Memory, topic: Queue| async move {
+        let publish = |to: Inner, topic: Queue| async move {
             let envelopes = all.iter().map(|it| &it.message.envelope);
             debug!("{}: publish {:?}", topic.resource, ids(envelopes));
-            Topics::publish(&to, &topic, &all).await
+            to.publish(&topic, &all).await
         };
         self.link.trip(&self.process).check_for_room()?;
         self.call(topic, |_| true, publish).await
@@ -199,16 +201,21 @@ impl Topics for RemoteBackend {
 impl Handover for RemoteBackend {
     async fn take_over(&self, queue: &Queue, copies: &[Ingested]) -> Result<()> {
         let watcher = self.watcher.clone();
-        let take_over = |to: Memory, queue: Queue, all: Vec<Ingested>| async move {
+        let take_over = |to: Inner, queue: Queue, all: Vec<Ingested>| async move {
             watcher.ingesting("take over", &queue, &all);
-            to.take_over(&queue, &all).await
+            handover_of(&*to)?.take_over(&queue, &all).await
         };
         self.link.trip(&self.process).check_for_room()?;
         self.batch(queue, copies, take_over).await
     }
 
     async fn groups(&self, queue: &Queue, most: usize) -> Result<Vec<String>> {
-        self.call(queue, |_| false, |to, queue| async move { to.groups(&queue, most).await }).await
+        self.call(
+            queue,
+            |_| false,
+            |to, queue| async move { handover_of(&*to)?.groups(&queue, most).await },
+        )
+        .await
     }
 
     async fn dedup_records(
@@ -217,22 +224,23 @@ impl Handover for RemoteBackend {
         after: &str,
     ) -> Result<(Vec<DedupRecord>, Option<String>)> {
         let after = after.to_owned();
-        let export =
-            |to: Memory, queue: Queue| async move { to.dedup_records(&queue, &after).await };
+        let export = |to: Inner, queue: Queue| async move {
+            handover_of(&*to)?.dedup_records(&queue, &after).await
+        };
         self.call(queue, |_| false, export).await
     }
 
     async fn retire_if_empty(&self, queue: &Queue) -> Result<bool> {
-        let retire = async |to: Memory, queue: Queue| {
-            let retired = to.retire_if_empty(&queue).await;
+        let retire = async |to: Inner, queue: Queue| {
+            let retired = handover_of(&*to)?.retire_if_empty(&queue).await;
             retired.inspect(|it| debug!("{}: retire if empty: {it}", queue.resource))
         };
         self.call(queue, |retired| *retired, retire).await
     }
 
     async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
-        let confirm = async |to: Memory, queue: Queue, keys: Vec<String>| {
-            Handover::confirm_ingest(&to, &queue, &keys).await
+        let confirm = async |to: Inner, queue: Queue, keys: Vec<String>| {
+            to.confirm_ingest(&queue, &keys).await
         };
         self.batch(queue, keys, confirm).await
     }

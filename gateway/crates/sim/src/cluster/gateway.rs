@@ -1,11 +1,11 @@
 //! Starting a real replica, and calling its actions with JSON in place of HTTP.
 
-use super::backend::RemoteBackend;
 use super::clock::MachineClock;
 use super::control::RemoteControl;
 use crate::function::Function;
 use crate::observer::Observer;
 use crate::scenario::TriggerPlan;
+use super::settings::RemoteSettings;
 use crate::scenario::{QueuePlan, Scenario, TOPIC_BACKEND, name_for};
 use anyhow::{Context, anyhow};
 use qferry_access::Access;
@@ -142,10 +142,10 @@ impl Gateway {
     pub async fn start(
         Blueprint { routes, library, functions, triggers, function }: &Blueprint,
         control: RemoteControl,
-        backends: Vec<RemoteBackend>,
+        backends: Vec<RemoteSettings>,
         clock: Arc<MachineClock>,
     ) -> anyhow::Result<Self> {
-        let configured = |backend: RemoteBackend| {
+        let configured = |backend: RemoteSettings| {
             let name = backend.watcher.backend;
             (
                 name.into(),

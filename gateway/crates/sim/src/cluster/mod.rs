@@ -7,6 +7,8 @@ mod gateway;
 mod link;
 mod node;
 mod process;
+mod settings;
+mod table;
 mod watcher;
 
 pub use gateway::{Action, Failure, arn_of, topic_arn, url_of};

@@ -1,11 +1,11 @@
 //! The stores, and the machines on which replicas run and are started again.
 
-use super::backend::RemoteBackend;
 use super::clock::MachineClock;
 use super::control::{ControlStore, RemoteControl};
 use super::gateway::{Blueprint, Gateway};
 use super::link::{Link, Store};
 use super::process::Process;
+use super::settings::{Contents, RemoteSettings};
 use super::watcher::Watcher;
 use crate::draw::millis;
 use crate::observer::Observer;
@@ -25,7 +25,7 @@ pub struct Stores {
 
 pub struct BackendStore {
     pub clock: Arc<MachineClock>,
-    memory: Memory,
+    contents: Contents,
     watcher: Watcher,
 }
 
@@ -41,10 +41,13 @@ impl Stores {
         let mut backends = Vec::new();
         for plan in &scenario.backends {
             let clock = MachineClock::of_store();
-            let memory = Memory::new(plan.switches.clone(), clock.clone());
+            let contents = match plan.is_table {
+                true => Contents::Table(Arc::default(), clock.clone()),
+                false => Contents::Memory(Memory::new(plan.switches.clone(), clock.clone())),
+            };
             let (backend, main_queue) = (plan.name, main_queue.as_str().into());
             let watcher = Watcher { backend, main_queue, observer: Arc::clone(observer) };
-            backends.push(BackendStore { clock, memory, watcher });
+            backends.push(BackendStore { clock, contents, watcher });
         }
         Ok(Self {
             control: ControlStore::new()?,
@@ -55,7 +58,7 @@ impl Stores {
 
     /// Over all queues, outboxes and placements, also those that nobody reads any more.
     pub fn stored_messages(&self) -> usize {
-        self.backends.iter().map(|backend| backend.memory.row_counts().messages).sum()
+        self.backends.iter().map(|backend| backend.contents.messages()).sum()
     }
 }
 
@@ -117,8 +120,8 @@ impl Node {
     }
 
     async fn start(&self, process: &Process, stores: &Stores) -> Result<Gateway> {
-        let remote = |(store, link): (&BackendStore, &Arc<Link>)| RemoteBackend {
-            memory: store.memory.clone(),
+        let remote = |(store, link): (&BackendStore, &Arc<Link>)| RemoteSettings {
+            contents: store.contents.clone(),
             watcher: store.watcher.clone(),
             link: Arc::clone(link),
             process: process.clone(),
