@@ -11,6 +11,7 @@ pub mod process;
 pub mod report;
 pub mod run;
 mod sdk;
+pub mod trial;
 
 pub use process::{GatewayCommand, GatewayProcess};
 pub use sdk::{Credentials, sns_client_with, sqs_client, sqs_client_with};

@@ -3,7 +3,7 @@
 use crate::backend::{Assisted, FULL_BODY};
 use crate::settings::{BrokerSettings, Settings};
 use async_trait::async_trait;
-use qferry_contract::{Backend, Host, Objection, PostgresSchema, Result};
+use qferry_contract::{Backend, Host, Objection, PostgresSchema, Result, TrialName};
 use uuid::Uuid;
 
 #[async_trait]
@@ -45,5 +45,17 @@ impl qferry_contract::Settings for Settings {
 
     fn postgres_schema(&self) -> Option<PostgresSchema<'_>> {
         Some(PostgresSchema { table: Some("database"), ..self.database.postgres_schema()? })
+    }
+
+    fn isolate(&mut self, trial: &TrialName) -> Result<()> {
+        self.database.isolate(trial)?;
+        match &mut self.broker {
+            BrokerSettings::Pubsub(settings) => settings.isolate(trial),
+            BrokerSettings::Servicebus(settings) => settings.isolate(trial),
+        }
+    }
+
+    async fn erase(&self, trial: &TrialName) -> Result<()> {
+        self.broker.own().erase(trial).await.and(self.database.erase(trial).await)
     }
 }

@@ -1,12 +1,12 @@
 //! The keys of an `aws` backend.
 
-use crate::backend::Aws;
+use crate::backend::{Aws, unless_missing};
 use async_trait::async_trait;
 use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_sqs::config::Credentials;
 use qferry_contract::clock::SystemClock;
-use qferry_contract::{Backend, Host, Objection, Result, Secret};
+use qferry_contract::{Backend, Host, Objection, Result, Secret, TrialName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
@@ -82,5 +82,24 @@ impl qferry_contract::Settings for Settings {
     async fn audit(&self) -> Result<Vec<String>> {
         let host = Host::detached(Uuid::nil(), Arc::new(SystemClock));
         self.open(host).await?.ping().await.map(|()| Vec::new())
+    }
+
+    /// A queue at SQS has the name that its client gave it, which starts with the trial's.
+    fn isolate(&mut self, _: &TrialName) -> Result<()> {
+        Ok(())
+    }
+
+    async fn erase(&self, trial: &TrialName) -> Result<()> {
+        let host = Host::detached(Uuid::nil(), Arc::new(SystemClock));
+        let aws = Aws::new(&self.for_sdk().await, host);
+        // One page holds 1,000 queues, which is far more than a trial makes.
+        let listing = aws.sqs.list_queues().queue_name_prefix(format!("{trial}-"));
+        for url in aws.call("ListQueues", listing.send()).await?.queue_urls() {
+            if url.rsplit('/').next().is_some_and(|name| trial.owns(name)) {
+                let deletion = aws.sqs.delete_queue().queue_url(url);
+                unless_missing(aws.call("DeleteQueue", deletion.send()).await)?;
+            }
+        }
+        Ok(())
     }
 }

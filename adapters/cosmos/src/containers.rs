@@ -8,6 +8,7 @@ use azure_data_cosmos::models::{
     IndexingPolicy, ThroughputProperties,
 };
 use azure_data_cosmos::options::CreateContainerOptions;
+use futures::TryStreamExt;
 use qferry_contract::{ErrorKind, Result};
 use qferry_documents::{Field, ORDERS};
 
@@ -101,6 +102,12 @@ impl Account {
         };
         self.forget(name);
         deleted.or_else(|error| if error.kind == ErrorKind::Fenced { Ok(()) } else { Err(error) })
+    }
+
+    pub async fn container_names(&self) -> Result<Vec<String>> {
+        let failed = |why| self.failed("", &why, Effect::None);
+        let all = Box::pin(self.database.query_containers("SELECT * FROM root", None)).await;
+        all.map_err(failed)?.map_ok(|it| it.id.to_string()).try_collect().await.map_err(failed)
     }
 
     async fn delete_with_key(&self, name: &str) -> Result<()> {

@@ -9,7 +9,9 @@ use azure_core::http::Url;
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use qferry_azure::{ConnectionString, Identity};
 use qferry_contract::clock::SystemClock;
-use qferry_contract::{Backend, Error, ErrorKind, Host, Objection, Result, Secret, names};
+use qferry_contract::{
+    Backend, Error, ErrorKind, Host, Objection, Result, Secret, TrialName, names,
+};
 use qferry_documents::{Documents, Home};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,6 +81,12 @@ impl Settings {
         .await?;
         let home = Home::new(Arc::new(account), host.clock, &self.prefix);
         Ok(Box::new(Documents::open(home, host.control_id, self.sweep_seconds).await?))
+    }
+
+    /// For a command, which has no gateway around it.
+    async fn connect_by_itself(&self) -> Result<Account> {
+        let (login, clock) = (self.login(|| self.credential())?, Arc::new(SystemClock));
+        Account::connect(login, &self.database, self.capacity, Arc::default(), clock).await
     }
 
     fn credential(&self) -> Result<Arc<dyn TokenCredential>> {
@@ -167,18 +175,21 @@ impl qferry_contract::Settings for Settings {
     }
 
     async fn audit(&self) -> Result<Vec<String>> {
-        let login = self.login(|| self.credential())?;
-        let account = Arc::new(
-            Account::connect(
-                login,
-                &self.database,
-                self.capacity,
-                Arc::default(),
-                Arc::new(SystemClock),
-            )
-            .await?,
-        );
+        let account = Arc::new(self.connect_by_itself().await?);
         let home = Home::new(Arc::clone(&account) as _, Arc::new(SystemClock), &self.prefix);
         crate::audit::audit(&account, &home).await
+    }
+
+    fn isolate(&mut self, trial: &TrialName) -> Result<()> {
+        self.prefix = trial.to_string();
+        Ok(())
+    }
+
+    async fn erase(&self, trial: &TrialName) -> Result<()> {
+        let account = self.connect_by_itself().await?;
+        for name in account.container_names().await?.iter().filter(|name| trial.owns(name)) {
+            account.delete_container(name).await?;
+        }
+        Ok(())
     }
 }

@@ -29,7 +29,7 @@ mod wakeups;
 pub use address::ignored_parameters;
 pub use backend::Postgres;
 pub use database::quote;
-pub use open::{begin_durably, claim_schema, has_table, probe};
+pub use open::{begin_durably, claim_schema, drop_schema, has_table, probe};
 pub use pool::{Loan, Pool, Query};
 pub use publications::Unpublished;
 pub use server::Server;

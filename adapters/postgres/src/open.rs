@@ -4,7 +4,7 @@ use crate::connect::connect;
 use crate::database::{Database, begin, quote};
 use crate::error::Classify;
 use crate::pool::Loan;
-use crate::server::LOCK_TIMEOUT;
+use crate::server::{LOCK_TIMEOUT, Server};
 use qferry_contract::migrations::{Migrations, Versioned};
 use qferry_contract::{Error, ErrorKind, Result, Secret};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -48,6 +48,15 @@ pub async fn claim_schema(transaction: &mut Loan<'_>, schema: &str) -> Result<()
         transaction.execute_script(AssertSqlSafe(create)).await?;
     }
     Ok(())
+}
+
+/// Deletes a schema with all that is in it.
+pub async fn drop_schema(url: &Secret, schema: &str) -> Result<()> {
+    let database = Database::new(&Server::at(url), schema, 1);
+    let mut loan = database.borrow().await?;
+    let statement = format!("DROP SCHEMA IF EXISTS {} CASCADE", quote(schema));
+    let dropped = loan.execute_script(AssertSqlSafe(statement)).await;
+    loan.finish(dropped)
 }
 
 pub async fn has_table(loan: &mut Loan<'_>, schema: &str, table: &str) -> Result<bool> {

@@ -5,7 +5,7 @@ use crate::database::Database;
 use crate::settings::Settings;
 use crate::{Postgres, Server, open};
 use async_trait::async_trait;
-use qferry_contract::{Backend, Host, PostgresSchema, Result};
+use qferry_contract::{Backend, Host, PostgresSchema, Result, TrialName};
 use uuid::Uuid;
 
 #[async_trait]
@@ -33,5 +33,14 @@ impl qferry_contract::Settings for Settings {
             Some(control_id) => open::inspect(&database, control_id).await,
             None => database.borrow().await.map(drop),
         }
+    }
+
+    fn isolate(&mut self, trial: &TrialName) -> Result<()> {
+        self.schema = trial.to_string();
+        Ok(())
+    }
+
+    async fn erase(&self, trial: &TrialName) -> Result<()> {
+        open::drop_schema(&self.url, trial.as_str()).await
     }
 }

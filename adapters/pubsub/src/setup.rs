@@ -3,7 +3,8 @@
 use crate::backend::PubSub;
 use crate::settings::Settings;
 use async_trait::async_trait;
-use qferry_contract::{Backend, Host, Objection, Result, names};
+use qferry_contract::{Backend, Host, Objection, Result, TrialName, names};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 #[async_trait]
@@ -24,5 +25,21 @@ impl qferry_contract::Settings for Settings {
 
     async fn audit(&self) -> Result<Vec<String>> {
         crate::audit::audit(self).await
+    }
+
+    fn isolate(&mut self, trial: &TrialName) -> Result<()> {
+        self.prefix = trial.to_string();
+        Ok(())
+    }
+
+    async fn erase(&self, trial: &TrialName) -> Result<()> {
+        let client = self.client(Arc::default())?;
+        let (topics, subscriptions) = client.list().await?;
+        let paths = topics.iter().map(|it| &it.name).chain(subscriptions.iter().map(|it| &it.name));
+        let names: BTreeSet<&str> = paths.filter_map(|path| path.rsplit('/').next()).collect();
+        for name in names.into_iter().filter(|name| trial.owns(name)) {
+            client.remove(name).await?;
+        }
+        Ok(())
     }
 }

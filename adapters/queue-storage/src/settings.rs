@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use azure_core::http::Url;
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use qferry_azure::{ConnectionString, Identity};
-use qferry_contract::{Backend, Error, ErrorKind, Host, Meter, Objection, Result, Secret, names};
+use qferry_contract::{
+    Backend, Error, ErrorKind, Host, Meter, Objection, Result, Secret, TrialName, names,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
@@ -91,6 +93,26 @@ impl qferry_contract::Settings for Settings {
 
     async fn audit(&self) -> Result<Vec<String>> {
         crate::audit::audit(&self.account(Arc::default())?, &self.prefix).await
+    }
+
+    fn isolate(&mut self, trial: &TrialName) -> Result<()> {
+        self.prefix = trial.to_string();
+        Ok(())
+    }
+
+    async fn erase(&self, trial: &TrialName) -> Result<()> {
+        let account = self.account(Arc::default())?;
+        let names = account.list(trial.as_str()).await?.into_iter().filter_map(|queue| queue.name);
+        for name in names.filter(|name| trial.owns(name)) {
+            match account.delete_queue(&name).await {
+                // A queue is listed for a while after it has been deleted.
+                Err(failure) if !matches!(failure.status, Some(404 | 409)) => {
+                    return Err(failure.into());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }
 

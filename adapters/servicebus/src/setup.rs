@@ -4,7 +4,7 @@ use crate::audit;
 use crate::backend::ServiceBus;
 use crate::settings::Settings;
 use async_trait::async_trait;
-use qferry_contract::{Backend, Host, Objection, Result, names};
+use qferry_contract::{Backend, Error, ErrorKind, Host, Objection, Result, TrialName, names};
 use std::sync::Arc;
 
 #[async_trait]
@@ -23,5 +23,22 @@ impl qferry_contract::Settings for Settings {
 
     async fn audit(&self) -> Result<Vec<String>> {
         audit::audit(self, &self.client(Arc::default())?).await
+    }
+
+    fn isolate(&mut self, trial: &TrialName) -> Result<()> {
+        if self.inventory.is_some() {
+            let message = "a trial creates its own queues, and must not use those of the inventory";
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        self.prefix = trial.to_string();
+        Ok(())
+    }
+
+    async fn erase(&self, trial: &TrialName) -> Result<()> {
+        let namespace = self.client(Arc::default())?;
+        for (name, _) in namespace.queues().await?.iter().filter(|(name, _)| trial.owns(name)) {
+            namespace.delete(name).await?;
+        }
+        Ok(())
     }
 }

@@ -16,8 +16,7 @@ const UPDATE_DDL: &str = "/google.spanner.admin.database.v1.DatabaseAdmin/Update
 const TEST_PERMISSIONS: &str = "/google.spanner.admin.database.v1.DatabaseAdmin/TestIamPermissions";
 const GET_OPERATION: &str = "/google.longrunning.Operations/GetOperation";
 
-/// Replicas that miss the same parts within this period name the same operation, so Spanner runs
-/// it once.
+/// Replicas that open within this period name the same operation, so Spanner runs it once.
 const OPERATION_PERIOD: Micros = seconds(600);
 
 /// A project may make five administrative requests a second.
@@ -102,20 +101,17 @@ impl Spanner {
 
     /// The statements go in one batch, in which an index on a new table needs no backfill.
     pub async fn ensure_schema(&self) -> Result<()> {
-        let (missing, _) = self.missing_parts().await?;
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let period = SystemClock.now() / OPERATION_PERIOD;
-        let id = format!("{}_{period}_{}", self.prefix, missing.len());
-        let statements = missing.into_iter().map(|part| part.creation).collect();
-        self.change_schema(id, statements, POLLS_TO_CREATE).await?;
-        match self.missing_parts().await?.0.first() {
-            None => Ok(()),
-            Some(part) => {
-                Err(Error::new(ErrorKind::Unavailable, format!("{} is missing", part.name)))
+        // If this period's operation has ended and something is missing again, it needs another.
+        let shared = format!("{}_{}", self.prefix, SystemClock.now() / OPERATION_PERIOD);
+        for id in [shared, format!("{}_{}", self.prefix, random::id().simple())] {
+            let (missing, _) = self.missing_parts().await?;
+            if missing.is_empty() {
+                break;
             }
+            let statements = missing.into_iter().map(|part| part.creation).collect();
+            self.change_schema(id, statements, POLLS_TO_CREATE).await?;
         }
+        Ok(())
     }
 
     pub async fn drop_schema(&self) -> Result<()> {

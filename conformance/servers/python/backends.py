@@ -100,6 +100,12 @@ def cosmos() -> Iterator[Backend]:
         yield Backend(tomllib.loads(line)["backends"]["main"], "Microsoft's emulator")
 
 
+@contextmanager
+def google_database(kind: str) -> Iterator[Backend]:
+    with announcing("backends.main", BINARIES / "qferry-google-emulators", kind) as (line, _):
+        yield Backend(tomllib.loads(line)["backends"]["main"], "Google's emulator")
+
+
 def aws_at(endpoint: str) -> Table:
     key = {"access_key_id": "origin", "secret_access_key": "origin-secret"}
     return {"kind": "aws", "region": "us-east-1", "endpoint": endpoint} | key
@@ -124,6 +130,8 @@ LAUNCHERS: dict[str, Callable[[], AbstractContextManager[Backend]]] = {
     "queue-storage": queue_storage,
     "servicebus": servicebus,
     "cosmos": cosmos,
+    "firestore": lambda: google_database("firestore"),
+    "spanner": lambda: google_database("spanner"),
     "aws": second_gateway,
 }
 

@@ -1,6 +1,6 @@
 //! `qferry-conformance drill`.
 
-use super::flags::{AccessFlags, CardFlags, ReportFlags};
+use super::flags::{AccessFlags, CardFlags, GatewayFlag, ReportFlags};
 use super::{note, print};
 use anyhow::{Context, Result};
 use clap::value_parser;
@@ -11,7 +11,6 @@ use qferry_conformance::drill::{
 use qferry_profiles::input::read_text;
 use qferry_profiles::{Card, Library};
 use qferry_servers::Relay;
-use std::env;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,9 +26,8 @@ pub struct Args {
     /// Decides the faults and the clients' choices [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// The qferry binary [default: the one beside this program, or else on the PATH]
-    #[arg(long, value_name = "PATH")]
-    gateway: Option<PathBuf>,
+    #[command(flatten)]
+    gateway: GatewayFlag,
     /// Gateways to start; more than one need a shared control store
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u8).range(1..=16))]
@@ -90,19 +88,10 @@ fn relay(&(port, store_port): &(u16, u16)) -> Result<Arc<Relay>> {
     relay.with_context(|| format!("cannot listen on port {port}"))
 }
 
-fn installed_gateway() -> Option<PathBuf> {
-    let beside = env::current_exe().ok().map(|own| own.with_file_name("qferry"));
-    let path = env::var_os("PATH").unwrap_or_default();
-    let on_path = env::split_paths(&path).map(|folder| folder.join("qferry"));
-    beside.into_iter().chain(on_path).find(|file| file.is_file())
-}
-
 pub async fn execute(args: Args, interrupt: CancellationToken) -> Result<bool> {
     let card = args.card.load()?;
     read_text(&args.config)?;
-    let binary = args.gateway.or_else(installed_gateway).context("name qferry with --gateway")?;
-    let binary =
-        binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
+    let binary = args.gateway.find()?;
     let out = args.report.make_folder(&card)?;
     let log = out.join("drill-gateways.log");
     File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;

@@ -8,6 +8,7 @@ use qferry_conformance::report::UNKNOWN_EVIDENCE;
 use qferry_profiles::{Card, Library, load_card};
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error as NameError, StrDeserializer};
+use std::env;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -29,6 +30,25 @@ impl CardFlags {
         let library = Library::built_in();
         let found = library.find(self.profile.as_deref().unwrap_or_default());
         Ok(Card::clone(found.map_err(|message| anyhow!(message))?))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct GatewayFlag {
+    /// The qferry binary [default: the one beside this program, or else on the PATH]
+    #[arg(long, value_name = "PATH")]
+    gateway: Option<PathBuf>,
+}
+
+impl GatewayFlag {
+    pub fn find(&self) -> Result<PathBuf> {
+        let beside = env::current_exe().ok().map(|own| own.with_file_name("qferry"));
+        let path = env::var_os("PATH").unwrap_or_default();
+        let on_path = env::split_paths(&path).map(|folder| folder.join("qferry"));
+        let installed = || beside.into_iter().chain(on_path).find(|file| file.is_file());
+        let binary =
+            self.gateway.clone().or_else(installed).context("name qferry with --gateway")?;
+        binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))
     }
 }
 

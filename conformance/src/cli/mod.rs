@@ -5,6 +5,7 @@ mod drill;
 mod flags;
 mod matrix;
 mod run;
+mod trial;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -36,6 +37,8 @@ enum Command {
     Matrix(matrix::Args),
     /// Kill gateways under load, and account for every message
     Drill(drill::Args),
+    /// Run the cases and a drill on the accounts of a configuration, and leave nothing behind
+    Trial(trial::Args),
     /// Measure messages a second and latency
     Bench(bench::Args),
 }
@@ -64,6 +67,7 @@ fn execute(command: Command) -> Result<bool> {
             Command::Run(args) => run::execute(args, interrupt.clone()).await,
             Command::Matrix(args) => matrix::execute(&args),
             Command::Drill(args) => drill::execute(args, interrupt.clone()).await,
+            Command::Trial(args) => trial::execute(args, interrupt.clone()).await,
             Command::Bench(args) => bench::execute(args, interrupt.clone()).await,
         }
     };

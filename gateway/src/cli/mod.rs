@@ -18,6 +18,7 @@ mod promote;
 mod reload_preview;
 mod serve;
 mod stored;
+mod trial;
 mod validate;
 
 use crate::config::{self, Sources};
@@ -62,6 +63,9 @@ enum Command {
     Plan(plan::Arguments),
     /// Move live queues or topics to another backend, or show how their moves stand.
     Migrate(migrate::Arguments),
+    /// The steps of `qferry-conformance trial`, such as erasing what a trial has left.
+    #[command(subcommand)]
+    Trial(trial::Arguments),
 }
 
 #[derive(Args)]
@@ -108,6 +112,7 @@ pub fn main() -> ExitCode {
         Command::Observe(arguments) => observe::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Plan(arguments) => plan::run(arguments),
         Command::Migrate(arguments) => migrate::run(arguments),
+        Command::Trial(arguments) => trial::run(arguments).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         match error.downcast_ref() {

@@ -54,6 +54,12 @@ macro_rules! backends {
                 BackendSettings { kind, settings }
             }
 
+            pub fn settings_mut(&mut self) -> &mut dyn Settings {
+                match self {
+                    $($(#[cfg(feature = $feature)])? Self::$variant(settings) => settings,)*
+                }
+            }
+
             pub fn settings(&self) -> &dyn Settings {
                 match self {
                     $($(#[cfg(feature = $feature)])? Self::$variant(settings) => settings,)*

@@ -14,6 +14,7 @@ mod prepare;
 mod reload;
 mod routes;
 mod schema;
+mod trial;
 mod unreachable_routes;
 mod values;
 

@@ -11,6 +11,7 @@ use crate::config::{Config, Loaded, Sources};
 use crate::control;
 use anyhow::Context;
 use arc_swap::ArcSwap;
+use futures::future::OptionFuture;
 use listener::Listener;
 use qferry_api::admin::AdminSettings;
 use qferry_api::metrics::traces::Traces;
@@ -36,9 +37,9 @@ const DRAIN: Duration = Duration::from_secs(20);
 /// Files kept back from clients, for the stores and for telling surplus clients to retry.
 const SPARE_FILES: u64 = 512;
 
-/// Serves until SIGTERM or SIGINT.
+/// Serves until SIGTERM or SIGINT. Without `sources`, the configuration is never reloaded.
 pub async fn run(
-    sources: Sources,
+    sources: Option<Sources>,
     loaded: Loaded,
     passive: bool,
     log: &logging::Log,
@@ -51,7 +52,7 @@ pub async fn run(
 }
 
 async fn serve(
-    sources: Sources,
+    sources: Option<Sources>,
     mut loaded: Loaded,
     passive: bool,
     log: &logging::Log,
@@ -108,9 +109,17 @@ async fn serve(
     }
     tokio::spawn(rates::keep_recording(metrics.clone(), stopping.clone()));
     let running = Arc::new(loaded);
-    let reloader =
-        Reloader { sources, running, replica: replica.clone(), metrics, admin: guard, tls };
-    reloader.store_digests().await;
+    let reloader = sources.map(|sources| Reloader {
+        sources,
+        running,
+        replica: replica.clone(),
+        metrics,
+        admin: guard,
+        tls,
+    });
+    if let Some(reloader) = &reloader {
+        reloader.store_digests().await;
+    }
     tracing::info!(%address, admin = %admin_address, version = env!("CARGO_PKG_VERSION"), "serving");
     announce(&format!(
         "listening on {scheme}://{address}\nmetrics on http://{admin_address}/metrics\n\
@@ -120,7 +129,7 @@ async fn serve(
     let outcome = tokio::select! {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
-        failure = reloader.keep_reloading(hangup) => failure,
+        Some(failure) = OptionFuture::from(reloader.map(|it| it.keep_reloading(hangup))) => failure,
     };
     tracing::info!("stopping: long polls are answered, and calls in flight finish");
     stopping.cancel();

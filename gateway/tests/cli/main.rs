@@ -14,4 +14,5 @@ mod online;
 mod profiles;
 mod sandbox;
 mod topics;
+mod trial;
 mod validate;

@@ -7,6 +7,7 @@ mod cosmos;
 mod drill;
 mod faults;
 mod faulty_proxy;
+mod google;
 mod hazards;
 mod kinds;
 #[path = "../launchers/mod.rs"]

@@ -87,6 +87,9 @@ fn is_soon_emptied(card: &Card) -> bool {
 
 /// Moves a queue from SQLite to the kind's first card, and back if that is quick.
 async fn assert_takes_a_move(launcher: &Launcher) {
+    if launcher.skips(&format!("conformance::moves::to_each_other_kind on {}", launcher.kind)) {
+        return;
+    }
     let target = launcher.cards().remove(0);
     let home = format!("sqlite-{}", target.queue_type);
     let mut profiles = vec![home.as_str(), &target.name];
@@ -101,4 +104,17 @@ async fn to_each_other_kind() {
         routes.flat_map(|route| route.profiles).map(|it| card(it).backend.name()).collect();
     let others = launchers::ALL.iter().filter(|launcher| !covered.contains(&launcher.kind));
     join_all(others.map(assert_takes_a_move)).await;
+}
+
+/// These cannot take copies ahead of a group's new messages, so a FIFO drill can only start there.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes over a minute, and is run by .ci/full"]
+async fn of_fifo_queues_from_firestore_and_spanner() {
+    for profile in ["firestore-fifo", "spanner-fifo"] {
+        let test = format!("conformance::moves::of_fifo_queues from {profile}");
+        if !launchers::of_kind(card(profile).backend).skips(&test) {
+            assert_moves(Route { messages_per_move: 280, ..route(&[profile, "sqlite-fifo"]) })
+                .await;
+        }
+    }
 }

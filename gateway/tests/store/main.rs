@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod cosmos;
+mod erasing;
 #[path = "../launchers/mod.rs"]
 mod launchers;
 mod model;
@@ -24,8 +25,14 @@ use subject::Subject;
 
 fn main() -> ExitCode {
     let generated = Subject::all().flat_map(trials_of);
-    let particular =
-        [sql::trials(), sqlite::trials(), postgres::trials(), cosmos::trials(), tables::trials()];
+    let particular = [
+        sql::trials(),
+        sqlite::trials(),
+        postgres::trials(),
+        cosmos::trials(),
+        tables::trials(),
+        erasing::trials(),
+    ];
     let trials = generated.chain(particular.into_iter().flatten()).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -2,7 +2,7 @@
 
 use qferry_contract::Settings;
 use qferry_profiles::input::did_you_mean;
-use qferry_profiles::{BackendKind, Card, Demand, Library, Tolerance, admit};
+use qferry_profiles::{BackendKind, Card, Demand, Library, QueueType, Tolerance, admit};
 use qferry_rules::accounts::{Account, Accounts, FullName};
 use qferry_rules::names::queue_type;
 use schemars::JsonSchema;
@@ -36,7 +36,7 @@ pub struct Route {
 }
 
 impl Route {
-    fn everything_to(backend: &str) -> Self {
+    pub fn everything_to(backend: &str) -> Self {
         let (account, region, profile, tolerate) = Default::default();
         Self { pattern: "*".into(), account, region, backend: backend.into(), profile, tolerate }
     }
@@ -96,11 +96,23 @@ impl Router {
         let routes = or_to_local(&self.routes);
         let route = routes.iter().find(|route| self.matches(route, queue));
         let route = route.ok_or_else(|| Unroutable::NoMatch(queue.to_string()))?;
-        self.follow(route, queue).map_err(|reason| Unroutable::Refused {
+        self.follow(route, queue_type(queue.short())).map_err(|reason| Unroutable::Refused {
             queue: queue.to_string(),
             pattern: route.pattern.clone(),
             reason,
         })
+    }
+
+    /// What each route gives each type of queue that its pattern can match.
+    pub fn choices(&self) -> Vec<Choice> {
+        let of_route = |route: &Route| {
+            let is_fifo = route.pattern.ends_with(".fifo");
+            let either = route.pattern.ends_with(['*', '?']);
+            let types = [(QueueType::Classic, !is_fifo), (QueueType::Fifo, is_fifo || either)];
+            let matched = types.into_iter().filter(|(_, can_match)| *can_match);
+            Vec::from_iter(matched.filter_map(|(wanted, _)| self.follow(route, wanted).ok()))
+        };
+        or_to_local(&self.routes).iter().flat_map(of_route).collect()
     }
 
     /// Where a queue would be on `backend`. If a route leads it there, that route's settings apply.
@@ -119,7 +131,7 @@ impl Router {
         };
         self.backend(backend)?;
         self.check_profile(&route)?;
-        self.follow(&route, queue)
+        self.follow(&route, queue_type(queue.short()))
     }
 
     pub fn backend(&self, name: &str) -> Result<&BackendSettings, String> {
@@ -153,9 +165,8 @@ impl Router {
             && route.applies_in(&self.accounts.of(queue))
     }
 
-    fn follow(&self, route: &Route, queue: &FullName) -> Result<Choice, String> {
-        let (BackendSettings { kind, settings }, wanted) =
-            (self.backend(&route.backend)?, queue_type(queue.short()));
+    fn follow(&self, route: &Route, wanted: QueueType) -> Result<Choice, String> {
+        let BackendSettings { kind, settings } = self.backend(&route.backend)?;
         let card = match &route.profile {
             Some(name) => self.library.find(name)?,
             None => (self.library.of_kind(*kind))
