@@ -37,7 +37,10 @@ def test_the_modules_are_formatted():
 
 @pytest.mark.parametrize(
     "cloud, provider, backends",
-    [("google", "google", {"pubsub"}), ("azure", "azurerm", {"servicebus", "storage", "cosmos"})],
+    [
+        ("google", "google", {"pubsub", "firestore", "spanner"}),
+        ("azure", "azurerm", {"servicebus", "storage", "cosmos"}),
+    ],
 )
 def test_the_outputs_are_a_valid_configuration(cloud, provider, backends, tmp_path):
     states = states_of(cloud, provider, tmp_path / "modules")
@@ -65,3 +68,14 @@ def test_the_google_role_has_exactly_the_permissions_that_validate_asks_for():
         for file in (MODULES / "google/pubsub.tf", CHECKOUT / "adapters/pubsub/src/audit.rs")
     )
     assert needed and granted == needed
+
+
+def test_the_google_module_has_exactly_the_indexes_that_firestore_needs():
+    created, needed = (
+        [re.findall(r'"(\w+)"', columns) for columns in re.findall(pattern, file.read_text())]
+        for file, pattern in [
+            (MODULES / "google/firestore.tf", r"by_\w+ += (.*)"),
+            (CHECKOUT / "adapters/documents/src/table/rows.rs", r'name: "by_\w+", (.*)'),
+        ]
+    )
+    assert needed and created == needed

@@ -7,9 +7,15 @@ terraform {
 
 locals {
   kubernetes_account = "qferry"
+  every_backend      = { project = var.project, prefix = var.name }
 
   # `qferry validate --online` asks Resource Manager which permissions it has.
-  services = concat(["iam", "sqladmin"], var.pubsub ? ["pubsub", "cloudresourcemanager"] : [])
+  services = concat(
+    ["iam", "sqladmin"],
+    var.pubsub ? ["pubsub", "cloudresourcemanager"] : [],
+    tolist(local.firestore),
+    tolist(local.spanner),
+  )
 }
 
 resource "google_project_service" "used" {
@@ -35,9 +41,17 @@ resource "google_service_account_iam_member" "pods" {
 module "gateway" {
   source = "../gateway"
   routes = var.routes
-  backends = {
-    for name in local.pubsub : name => { kind = "pubsub", project = var.project, prefix = var.name }
-  }
+  backends = merge(
+    { for name in local.pubsub : name => merge(local.every_backend, { kind = "pubsub" }) },
+    {
+      for name, database in google_firestore_database.queues :
+      name => merge(local.every_backend, { kind = "firestore", database = database.name })
+    },
+    {
+      for name, database in google_spanner_database.queues :
+      name => merge(local.every_backend, { kind = "spanner", instance = database.instance, database = database.name })
+    },
+  )
   chart_values = {
     serviceAccount = {
       name        = local.kubernetes_account

@@ -4,7 +4,7 @@ variable "project" {
 }
 
 variable "region" {
-  description = "The database's region."
+  description = "The databases' region."
   type        = string
 }
 
@@ -36,6 +36,24 @@ variable "pubsub" {
   default     = false
 }
 
+variable "firestore" {
+  description = "Adds the backend `firestore`: a database, its indexes, and the rights to it."
+  type        = bool
+  default     = false
+}
+
+variable "spanner" {
+  description = "Adds the backend `spanner`: a regional instance, a database, and the rights to it."
+  type        = bool
+  default     = false
+}
+
+variable "spanner_processing_units" {
+  description = "The Spanner instance's capacity. 1,000 make a node."
+  type        = number
+  default     = 100
+}
+
 variable "database_password" {
   description = "The password of the PostgreSQL login `qferry`. It is kept in the state."
   type        = string
@@ -49,7 +67,7 @@ variable "kubernetes_namespace" {
 }
 
 variable "routes" {
-  description = "Routes to the backend `pubsub`. Every other queue goes to PostgreSQL."
+  description = "Routes to the backends `pubsub`, `firestore` and `spanner`. Every other queue goes to PostgreSQL."
   type = list(object({
     match    = string
     backend  = string

@@ -33,12 +33,23 @@ run "postgres_alone" {
 
 run "every_backend" {
   variables {
-    pubsub = true
-    routes = [{ match = "events-*", backend = "pubsub", tolerate = ["estimated-counts"] }]
+    pubsub    = true
+    firestore = true
+    spanner   = true
+    routes = [
+      { match = "events-*", backend = "pubsub", tolerate = ["estimated-counts"] },
+      { match = "jobs-*", backend = "firestore" },
+      { match = "*.fifo", backend = "spanner" },
+    ]
   }
 
   assert {
     condition     = google_service_account_iam_member.pods.member == "serviceAccount:acme-prod.svc.id.goog[qferry/qferry]"
     error_message = "Only the gateway's pods may take its identity."
+  }
+
+  assert {
+    condition     = endswith(google_project_iam_member.firestore["firestore"].condition[0].expression, "/databases/qferry-queues\"")
+    error_message = "The right to Firestore must hold for qferry's database alone."
   }
 }

@@ -2,10 +2,10 @@
 
 use super::clock::MachineClock;
 use super::control::RemoteControl;
+use super::settings::RemoteSettings;
 use crate::function::Function;
 use crate::observer::Observer;
 use crate::scenario::TriggerPlan;
-use super::settings::RemoteSettings;
 use crate::scenario::{QueuePlan, Scenario, TOPIC_BACKEND, name_for};
 use anyhow::{Context, anyhow};
 use qferry_access::Access;
