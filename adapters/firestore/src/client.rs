@@ -41,7 +41,7 @@ impl Firestore {
         mask: Option<DocumentMask>,
         at: Option<Timestamp>,
     ) -> Result<Snapshot> {
-        let database = &self.database;
+        let (database, asked) = (&self.database, paths.len());
         let request = proto::BatchGetDocumentsRequest {
             database: database.name.clone(),
             documents: paths,
@@ -52,6 +52,10 @@ impl Firestore {
         let answer = database.streamed(BATCH_GET, &route, request).await?;
         let parts: Vec<proto::BatchGetDocumentsResponse> =
             answer.map_err(|status| database.read_error(BATCH_GET, &status))?;
+        // A document counts as missing only if Firestore says so.
+        if parts.iter().filter(|part| part.result.is_some()).count() < asked {
+            return Err(Error::new(ErrorKind::Unavailable, "Firestore's answer was incomplete"));
+        }
         let time = parts.last().and_then(|part| part.read_time);
         let found = |part: proto::BatchGetDocumentsResponse| match part.result? {
             batch_get_documents_response::Result::Found(document) => Some(document),

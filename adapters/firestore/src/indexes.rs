@@ -27,6 +27,12 @@ const ADMIN_ROLE: &str = "roles/datastore.indexAdmin";
 /// A database has at most 1,000 composite indexes.
 const MOST_PAGES: usize = 100;
 
+/// An index that cannot be used.
+pub struct Missing {
+    index: Index,
+    is_being_built: bool,
+}
+
 impl Firestore {
     fn group(&self) -> String {
         format!("{}/collectionGroups/{}", self.database.name, self.collection)
@@ -37,21 +43,24 @@ impl Firestore {
     }
 
     /// Found by a query on each, which needs no permission beyond those for serving.
-    pub async fn missing_indexes(&self) -> Result<Vec<Index>> {
+    pub async fn missing_indexes(&self) -> Result<Vec<Missing>> {
         let probe = async |index| {
             let ranges = vec!["probe".into()];
             let scan = Scan { index, ranges, bounds: Vec::new(), limit: 1, keys_only: true };
             match self.run_query(query::of_scan(&self.collection, &scan)).await? {
                 Ok(_) => Ok(None),
-                Err(status) if lacks_an_index(&status) => Ok(Some(index)),
+                Err(status) if lacks_an_index(&status) => Ok(Some(Missing {
+                    index,
+                    is_being_built: status.message().contains("building"),
+                })),
                 Err(status) => Err(self.query_error(QUERY, &status)),
             }
         };
         Ok(try_join_all(INDEXES.map(probe)).await?.into_iter().flatten().collect())
     }
 
-    pub fn describe_missing(&self, missing: &[Index]) -> String {
-        let fields = |index: &Index| format!("({})", Vec::from_iter(index.columns()).join(", "));
+    pub fn describe_missing(&self, missing: &[Missing]) -> String {
+        let fields = |it: &Missing| format!("({})", Vec::from_iter(it.index.columns()).join(", "));
         format!(
             "the collection {} lacks these composite indexes, all ascending, or they are still \
              being built: {}. A gateway with {ADMIN_ROLE} creates them when it starts, and so does \
@@ -67,22 +76,29 @@ impl Firestore {
         if missing.is_empty() {
             return Ok(());
         }
-        let mut answers = Vec::new();
-        if self.has_automatic_indexes().await? == Some(true) {
-            answers.push(self.configure_fields(Some(proto::field::IndexConfig::default())).await?);
+        // Administrative requests have a small quota, so an opening that only waits makes none.
+        let absent: Vec<&Missing> = missing.iter().filter(|it| !it.is_being_built).collect();
+        if !absent.is_empty() && self.has_automatic_indexes().await? == Some(true) {
+            let answer = self.configure_fields(Some(proto::field::IndexConfig::default())).await?;
+            self.check_creation(answer, &missing)?;
         }
-        answers.extend(try_join_all(missing.iter().map(|index| self.create_index(*index))).await?);
-        let mut refusals = answers.into_iter().filter_map(Answer::err);
-        if let Some(status) = refusals.find(|status| status.code() != Code::AlreadyExists) {
-            let (missing, said) = (self.describe_missing(&missing), status.message());
-            let message = format!("{missing}. This one cannot: {:?}: {said}", status.code());
-            return Err(Error::new(ErrorKind::Failed, message));
+        for Missing { index, .. } in &absent {
+            self.check_creation(self.create_index(*index).await?, &missing)?;
         }
-        if self.missing_indexes().await?.is_empty() {
+        if !absent.is_empty() && self.missing_indexes().await?.is_empty() {
             return Ok(());
         }
         let message = format!("Firestore is building the indexes of {}", self.collection);
         Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    fn check_creation(&self, answer: Answer<()>, missing: &[Missing]) -> Result<()> {
+        let Some(status) = answer.err().filter(|it| it.code() != Code::AlreadyExists) else {
+            return Ok(());
+        };
+        let (missing, said) = (self.describe_missing(missing), status.message());
+        let message = format!("{missing}. This one cannot: {:?}: {said}", status.code());
+        Err(Error { message, ..self.database.read_error(CREATE, &status) })
     }
 
     async fn create_index(&self, index: Index) -> Result<Answer<()>> {

@@ -53,10 +53,13 @@ async fn firestore_names_a_missing_index_permission_or_database() {
     assert_mentions(open(&database).await.unwrap_err(), &["(lane, sequence)", "This one cannot"]);
     database
         .switch(|switches| (switches.refused, switches.holds_index_builds) = (Vec::new(), true));
-    for _asked_and_then_asked_again in 0..2 {
+    for _asked_and_then_only_waited_for in 0..2 {
         assert_eq!(open(&database).await.unwrap_err().kind, ErrorKind::Unavailable);
+        database
+            .switch(|switches| switches.refused = vec![("CreateIndex", Code::PermissionDenied)]);
     }
-    database.switch(|switches| switches.holds_index_builds = false);
+    database
+        .switch(|switches| (switches.refused, switches.holds_index_builds) = (Vec::new(), false));
     open(&database).await.unwrap();
     assert_finds_what_is_missing(&database, "roles/datastore.user", "built: (list, sent).").await;
 

@@ -144,19 +144,19 @@ async fn a_ctrl_c_leaves_nothing_and_still_gives_a_report() {
     if Gcloud::Spanner.skips("cli::trial::a_ctrl_c") {
         return;
     }
-    let (account, mut is_sent) = (Account::on(Gcloud::Spanner, "*.fifo").await, false);
-    let at_first_case = |line: &str, trial| {
-        if line.contains(": passed ") && !std::mem::replace(&mut is_sent, true) {
-            kill_process_group(trial, Signal::INT).unwrap();
-        }
-    };
-    let Ended { code, report, .. } = account.try_it(BRIEFLY, at_first_case).await;
-    let backend = &report["backends"][0];
-    assert_eq!(
-        (code, &backend["stopped"], &backend["erased"]),
-        (1, &"interrupted".into(), &true.into())
-    );
-    assert_eq!(account.left_behind().await, [""; 0]);
+    for moment in [": passed ", "fault 1"] {
+        let (account, mut is_sent) = (Account::on(Gcloud::Spanner, "*.fifo").await, false);
+        let interrupt = |line: &str, trial| {
+            if line.contains(moment) && !std::mem::replace(&mut is_sent, true) {
+                kill_process_group(trial, Signal::INT).unwrap();
+            }
+        };
+        let Ended { code, report, .. } = account.try_it(BRIEFLY, interrupt).await;
+        let backend = &report["backends"][0];
+        assert_eq!((code, &backend["stopped"]), (1, &"interrupted".into()), "at {moment}");
+        assert_eq!(backend["erased"], true);
+        assert_eq!(account.left_behind().await, [""; 0]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -108,7 +108,7 @@ async fn to_each_other_kind() {
 
 /// These cannot take copies ahead of a group's new messages, so a FIFO drill can only start there.
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "takes over a minute, and is run by .ci/full"]
+#[ignore = "takes three minutes, and is run by .ci/full"]
 async fn of_fifo_queues_from_firestore_and_spanner() {
     for profile in ["firestore-fifo", "spanner-fifo"] {
         let test = format!("conformance::moves::of_fifo_queues from {profile}");

@@ -96,15 +96,15 @@ impl Indexes {
         let is_served = match needed.len() {
             0 => true,
             1 => !self.exempt.iter().any(|field| field.contains(&group)),
-            _ => {
-                are_built
-                    && self
-                        .composite
-                        .iter()
-                        .any(|(name, it)| name.contains(&group) && *it == needed)
-            }
+            _ => self.composite.iter().any(|(name, it)| name.contains(&group) && *it == needed),
         };
-        is_served.then_some(()).ok_or(Status::failed_precondition("The query requires an index."))
+        let refusal =
+            |more| Status::failed_precondition(format!("The query requires an index.{more}"));
+        match (is_served, are_built || needed.len() < 2) {
+            (false, _) => Err(refusal("")),
+            (true, false) => Err(refusal(" That index is currently building.")),
+            (true, true) => Ok(()),
+        }
     }
 }
 
