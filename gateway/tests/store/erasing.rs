@@ -1,7 +1,7 @@
 //! Erasing a trial, on each kind of backend.
 
 use crate::launchers::Launcher;
-use crate::rig::{claim_of, fifo_of, outgoing, settings_of};
+use crate::rig::{claim_of, fifo_of, outgoing, placement, settings_of};
 use crate::trial::trial;
 use libtest_mimic::Trial;
 use qferry_contract::clock::SystemClock;
@@ -19,16 +19,8 @@ async fn open(settings: &dyn Settings, control_id: u128) -> Box<dyn Backend> {
 async fn queue_with_a_message(backend: &dyn Backend, card: &Card, name: &str) -> Queue {
     let (fifo, mapping) = (fifo_of(card), card.name.clone());
     let name = format!("{name}{}", if fifo.is_some() { ".fifo" } else { "" });
-    let queue = Queue {
-        resource: backend.allot(&name, Uuid::new_v4()).await.unwrap(),
-        mapping,
-        epoch: 1,
-        revision: 1,
-        retention_seconds: 600,
-        visibility_seconds: 30,
-        fifo,
-        ..Queue::default()
-    };
+    let resource = backend.allot(&name, Uuid::new_v4()).await.unwrap();
+    let queue = Queue { mapping, ..placement(resource, fifo) };
     backend.provision(&queue).await.unwrap();
     send(backend, &queue).await.unwrap();
     queue

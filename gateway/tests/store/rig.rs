@@ -148,15 +148,7 @@ impl Rig {
     pub async fn queue(&self, fifo: Option<Fifo>) -> Queue {
         let name = if fifo.is_some() { "q.fifo" } else { "q" };
         let resource = self.store.allot(name, Uuid::new_v4()).await.unwrap();
-        let queue = Queue {
-            resource,
-            epoch: 1,
-            revision: 1,
-            retention_seconds: 600,
-            visibility_seconds: 30,
-            fifo,
-            ..Queue::default()
-        };
+        let queue = placement(resource, fifo);
         self.store.provision(&queue).await.unwrap();
         queue
     }
@@ -192,6 +184,18 @@ impl Rig {
     pub async fn sweep(&mut self) {
         self.advance(5_000_000).await;
         while self.store.maintain().await.unwrap().more {}
+    }
+}
+
+pub fn placement(resource: String, fifo: Option<Fifo>) -> Queue {
+    Queue {
+        resource,
+        epoch: 1,
+        revision: 1,
+        retention_seconds: 600,
+        visibility_seconds: 30,
+        fifo,
+        ..Queue::default()
     }
 }
 

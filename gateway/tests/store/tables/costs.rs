@@ -44,7 +44,8 @@ pub async fn a_message_costs_what_its_card_says_whatever_the_backlog(bench: Benc
         let before = entries_read();
         let behind = one_message(&mut rig, &watched, &queue).await;
         let entries = entries_read() - before;
-        println!("{profile}: {alone:?}, and behind {backlog} messages {behind:?}");
+        let queue_type = if fifo.is_some() { "FIFO" } else { "standard" };
+        println!("{queue_type}: {alone:?}, and behind {backlog} messages {behind:?}");
         assert_eq!(behind.requests, alone.requests);
         // On FIFO the delete also reads the group's next message, and does not end the group.
         assert!(behind.reads <= alone.reads + 1 && behind.writes <= alone.writes);
