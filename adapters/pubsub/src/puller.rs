@@ -120,7 +120,8 @@ impl Puller {
                 let message = format!(
                     "no pull on {name} has brought a probe for {seconds} s, so it may have a backlog"
                 );
-                Err(Error::new(ErrorKind::Unavailable, message))
+                // Not `Unavailable`, which the gateway would retry without telling the move.
+                Err(Error::new(ErrorKind::Failed, message))
             }
         }
     }

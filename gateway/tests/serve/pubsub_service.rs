@@ -3,7 +3,7 @@
 
 use crate::harness::{Gateway, bodies, config_for, eventually, start};
 use crate::pubsub::{direct, redrive_after_five, subscription, with_queue};
-use crate::relocation::{begin, until};
+use crate::relocation::{begin, report, until};
 use qferry_pubsub::proto;
 use qferry_servers::PubSub;
 use serde_json::{Value, json};
@@ -66,6 +66,17 @@ async fn a_move_copies_a_backlog_that_only_slow_pulls_bring() {
     let acknowledged = broker.calls("Acknowledge").unwrap();
     eventually(async || broker.calls("Acknowledge").unwrap() > acknowledged).await;
     assert_eq!([gateway.visible("q").await, gateway.events("q", "set_aside").await], [3, 0]);
+}
+
+#[tokio::test]
+async fn a_move_does_not_take_pulls_that_never_answer_for_an_empty_subscription() {
+    let (broker, gateway) = with_queue().await;
+    gateway.send("q", "backlog").await;
+    broker.command(&format!("next Pull {}", "stall ".repeat(100))).unwrap();
+    begin(&gateway, "q", "local").await;
+    // The move gives up after nine probes, which is longer than one `eventually` waits.
+    eventually(async || broker.calls("Publish").unwrap() > 5).await;
+    eventually(async || report(&gateway, "q").await["paused"].to_string().contains("probe")).await;
 }
 
 #[tokio::test]
