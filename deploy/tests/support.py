@@ -1,6 +1,8 @@
 """Running the checkout's programs, and standing in for Helm and the kubelet."""
 
+import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import boto3
@@ -10,6 +12,8 @@ DEPLOY = Path(__file__).resolve().parent.parent
 CHECKOUT = DEPLOY.parent
 CHART = DEPLOY / "helm/qferry"
 GATEWAY = CHECKOUT / "target/debug/qferry"
+LEAST = {"databaseUrl": {"value": "postgres://db.invalid/q"}, "config": {"allow_anonymous": True}}
+PRODUCTION = yaml.safe_load((DEPLOY / "tests/production.yaml").read_text())
 
 
 def run(*command, **options):
@@ -21,6 +25,17 @@ def run(*command, **options):
 
 def tool(name):
     return run(CHECKOUT / "scripts/tool", name)
+
+
+def free_port_pair():
+    """A free port whose successor is free too, for a listener and its admin listener."""
+    for _ in range(100):
+        with socket.socket() as first, socket.socket() as second, suppress(OSError):
+            first.bind(("127.0.0.1", 0))
+            port = first.getsockname()[1]
+            second.bind(("127.0.0.1", port + 1))
+            return port
+    raise RuntimeError("there are no free ports")
 
 
 def client(url, key, secret, service="sqs"):
@@ -35,11 +50,16 @@ def round_trip(sqs, name):
 
 
 def render(values):
+    """The chart's objects by kind. The metrics Service is under "metrics Service"."""
     given = {"input": yaml.dump(values)}
     flags = [CHART, "--values", "-", "--kube-version", "1.30.0"]
     manifests = run(tool("helm"), "template", "shop", *flags, **given)
     run(tool("helm"), "lint", "--strict", *flags, **given)
-    return {one["kind"]: one for one in yaml.safe_load_all(manifests) if one}
+    objects = {}
+    for one in filter(None, yaml.safe_load_all(manifests)):
+        component = one["metadata"].get("labels", {}).get("app.kubernetes.io/component", "")
+        objects[f"{component} {one['kind']}".strip()] = one
+    return objects
 
 
 def mount(objects, existing_secrets, folder):

@@ -3,27 +3,15 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 from contextlib import suppress
 
 import pytest
-from support import CHECKOUT, GATEWAY, client
+from support import CHECKOUT, GATEWAY, client, free_port_pair
 
 GUIDE = (CHECKOUT / "docs/growing.md").read_text()
 TOPIC = "arn:aws:sns:us-east-1:000000000000:orders"
 STEP_DONE = "the step is done"
-
-
-def free_port_pair():
-    """A free port whose successor is free too, for a listener and its admin listener."""
-    for _ in range(100):
-        with socket.socket() as first, socket.socket() as second, suppress(OSError):
-            first.bind(("127.0.0.1", 0))
-            port = first.getsockname()[1]
-            second.bind(("127.0.0.1", port + 1))
-            return port
-    raise RuntimeError("there are no free ports")
 
 
 @pytest.fixture

@@ -1,12 +1,27 @@
+# A key that is not in values.schema.json is an error. docs/kubernetes.md has examples.
+
 image:
   # Build deploy/Dockerfile, push it to your registry, and name it here.
   repository: qferry
   # Default: the chart's appVersion.
   tag: ""
+  # sha256:..., which decides the image whatever the tag says.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# Not used while autoscaling is enabled.
 replicas: 3
+
+# Needs the cluster's metrics API. Each replica opens its own connections to the database.
+autoscaling:
+  enabled: false
+  minReplicas: 3
+  maxReplicas: 10
+  # A percentage of resources.requests.cpu.
+  targetCPUUtilizationPercentage: 70
+  # As in a HorizontalPodAutoscaler.
+  behavior: {}
 
 # A secret is given as {value: ...}, or as {existingSecret: NAME, key: KEY}.
 
@@ -22,6 +37,14 @@ cloudnativepg:
   instances: 3
   storage:
     size: 20Gi
+  # Of each PostgreSQL instance.
+  resources: {}
+  # Archives the write-ahead log and takes base backups. The Barman Cloud plugin must be installed.
+  backup:
+    # The name of an ObjectStore in this namespace. Without one, there are no backups.
+    objectStore: ""
+    # Cron with six fields, of which the first is the second.
+    schedule: "0 0 3 * * *"
 
 # Access keys. With no key and no role, set config.allow_anonymous.
 credentials: []
@@ -43,11 +66,24 @@ clusterIssuer: https://kubernetes.default.svc.cluster.local
 # With a token, the console and /metrics are served on port 9325 to those who show it.
 adminToken: {}
 
+# Two ways for Prometheus to find /metrics. Both need adminToken.
+metrics:
+  # A headless Service, so that each replica is a target of its own.
+  service:
+    enabled: false
+    annotations: {}
+  # For the Prometheus Operator, which must be installed.
+  podMonitor:
+    enabled: false
+    # Those that your Prometheus selects monitors by.
+    labels: {}
+    interval: 30s
+
 # More secrets, as files that `config` can name: a second database's URL, or a TLS key.
 secretFiles: {}
 #  orders-url: {existingSecret: orders-db, key: uri}
 
-# Further keys of qferry.toml. They are laid over the chart's own.
+# Further keys of qferry.toml. They are laid over the chart's own, and the gateway checks them at start.
 config: {}
 #  public_url: https://sqs.example
 #  queues: [{name: orders.fifo, attributes: {VisibilityTimeout: 60}}]
@@ -55,6 +91,29 @@ config: {}
 service:
   type: ClusterIP
   port: 9324
+  annotations: {}
+  # For the type LoadBalancer. Default: every address.
+  loadBalancerSourceRanges: []
+
+# Leads a host name to the SQS port, and never to the console.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  host: ""
+  # A Secret of the type kubernetes.io/tls. Without one, the Ingress asks for no TLS.
+  tlsSecret: ""
+
+# Replicas can always reach one another.
+networkPolicy:
+  enabled: false
+  # Who may call SQS and SNS, as in a rule's `from`. Default: this namespace. An empty list admits nobody.
+  clients:
+    - podSelector: {}
+  # Who may reach the console and /metrics.
+  admins: []
+  # Rules for outgoing connections. With none, all are allowed. With any, so is DNS, and nothing else.
+  egress: []
 
 disruptionBudget:
   maxUnavailable: 1
@@ -65,6 +124,8 @@ resources:
 
 # The gateway's own account. Its annotations tie it to a cloud identity.
 serviceAccount:
+  # With false, an account of this name must exist.
+  create: true
   # Default: the Deployment's.
   name: ""
   annotations: {}
@@ -73,3 +134,28 @@ podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
+affinity: {}
+priorityClassName: ""
+
+# A constraint with no labelSelector selects this release's pods. Zones are not a default, because
+# the scheduler does not spread pods over nodes that lack one of these labels.
+topologySpreadConstraints:
+  - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}
+#  - {maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule}
+
+# These meet the restricted Pod Security level. Set a key to null to remove it.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# Added to the gateway's container and pod. A variable replaces the chart's own of the same name.
+extraEnv: []
+extraEnvFrom: []
+extraVolumes: []
+extraVolumeMounts: []

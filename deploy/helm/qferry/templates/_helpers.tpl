@@ -49,6 +49,18 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- toYaml $secrets -}}
 {{- end -}}
 
+{{/* Given the chart's context and a secret's file: the name of the Secret that holds it, and its key there. */}}
+{{- define "qferry.secretSource" -}}
+{{- $chart := first . -}}
+{{- $file := last . -}}
+{{- $secret := get (include "qferry.secrets" $chart | fromYaml) $file -}}
+{{- if $secret.value -}}
+{{- toYaml (dict "name" (include "qferry.name" $chart) "key" $file) -}}
+{{- else -}}
+{{- toYaml (dict "name" $secret.existingSecret "key" $secret.key) -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "qferry.config" -}}
 {{- if not (or .Values.credentials .Values.roles .Values.config.allow_anonymous) -}}
 {{- fail "set credentials or roles, or config.allow_anonymous to let in anyone who can reach the service" -}}

@@ -15,4 +15,28 @@ spec:
   postgresql:
     synchronous: {method: any, number: 1}
   {{- end }}
+  {{- with .Values.cloudnativepg.resources }}
+  resources: {{ toJson . }}
+  {{- end }}
+  {{- with .Values.cloudnativepg.backup.objectStore }}
+  plugins:
+    - name: barman-cloud.cloudnative-pg.io
+      isWALArchiver: true
+      parameters: {barmanObjectName: {{ quote . }}}
+---
+apiVersion: postgresql.cnpg.io/v1
+kind: ScheduledBackup
+metadata:
+  name: {{ include "qferry.name" $ }}-db
+  annotations:
+    # It stays for as long as the database does.
+    helm.sh/resource-policy: keep
+spec:
+  cluster: {name: {{ include "qferry.name" $ }}-db}
+  schedule: {{ quote $.Values.cloudnativepg.backup.schedule }}
+  # An archived log restores nothing until there is a base backup.
+  immediate: true
+  method: plugin
+  pluginConfiguration: {name: barman-cloud.cloudnative-pg.io}
+  {{- end }}
 {{- end }}

@@ -6,7 +6,14 @@ metadata:
   name: {{ $name }}
   labels: {{- include "qferry.labels" . | nindent 4 }}
 spec:
+  {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
+  {{- else }}
+  {{- with lookup "apps/v1" "Deployment" .Release.Namespace $name }}
+  # An upgrade that dropped this field would scale down to one replica.
+  replicas: {{ .spec.replicas }}
+  {{- end }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -16,7 +23,7 @@ spec:
       labels: {{- include "qferry.labels" . | nindent 8 }}
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations:
-        # The configuration is read at start, so a change must replace the pods.
+        # Some keys are read only at start, so a change replaces the pods.
         checksum/config: {{ cat (include "qferry.config" .) (include "qferry.secrets" .) | sha256sum }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
@@ -27,30 +34,23 @@ spec:
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "qferry.selector" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      topologySpreadConstraints: {{- include "qferry.spread" . | nindent 8 }}
+      securityContext: {{ toJson .Values.podSecurityContext }}
       containers:
         - name: qferry
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "qferry.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve, --config, /etc/qferry/qferry.toml]
-          env:
-            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-            # Opened only with a Service Bus backend, whose receipts replicas forward to one another.
-            - {name: QFERRY_PEER_LISTEN, value: "$(POD_IP):9326"}
-            {{- if .Values.cloudnativepg.enabled }}
-            # The operator writes the database's URL, and leaves its own authority out of it.
-            - {name: PGSSLROOTCERT, value: /etc/qferry/cloudnativepg-ca}
-            {{- end }}
+          env: {{- include "qferry.env" . | nindent 12 }}
+          {{- with .Values.extraEnvFrom }}
+          envFrom: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: sqs, containerPort: 9324}
             - {name: peers, containerPort: 9326}
@@ -72,23 +72,22 @@ spec:
             # The Service needs a moment to stop sending connections here.
             preStop: {sleep: {seconds: 5}}
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{ toJson .Values.securityContext }}
           volumeMounts:
             - {name: config, mountPath: /etc/qferry, readOnly: true}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: config
           projected:
             defaultMode: 0440
             sources:
               - configMap: {name: {{ $name }}}
-              {{- range $file, $secret := include "qferry.secrets" . | fromYaml }}
+              {{- range $file, $_ := include "qferry.secrets" . | fromYaml }}
               - secret:
-                  name: {{ ternary $secret.existingSecret $name (empty $secret.value) | quote }}
+                  {{- $source := include "qferry.secretSource" (list $ $file) | fromYaml }}
+                  name: {{ quote $source.name }}
                   items:
-                    - key: {{ ternary $secret.key $file (empty $secret.value) | quote }}
+                    - key: {{ quote $source.key }}
                       path: {{ $file | quote }}
               {{- end }}
               {{- if include "qferry.trustsCluster" . }}
@@ -97,3 +96,4 @@ spec:
                   name: kube-root-ca.crt
                   items: [{key: ca.crt, path: cluster-ca.crt}]
               {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
