@@ -3,13 +3,14 @@
 import os
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import trustme
 from support import CHECKOUT, GATEWAY, run
+from terminal import Terminal
 
 
 class Gateway(NamedTuple):
@@ -61,3 +62,9 @@ def serve(tmp_path):
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def terminal(tmp_path):
+    with closing(Terminal(tmp_path)) as terminal:
+        yield terminal
