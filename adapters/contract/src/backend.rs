@@ -2,8 +2,8 @@
 
 use crate::{
     Accepted, BlockedGroup, Claim, Claimed, Counts, Error, ErrorKind, Handover, Ingested, Inspect,
-    Inventory, Message, Micros, Outgoing, Published, Queue, Result, Settlement, Topics, Verdict,
-    VisibilityChange,
+    Inventory, Look, Looked, Message, Micros, Outgoing, Published, Queue, Result, Seized,
+    Settlement, Topics, Verdict, VisibilityChange,
 };
 use async_trait::async_trait;
 use uuid::Uuid;
@@ -109,8 +109,24 @@ impl dyn Backend + '_ {
         after: (Micros, Uuid),
         most: usize,
     ) -> Result<Vec<Message>> {
-        let inspect = self.inspect().ok_or_else(cannot("show a message without claiming it"))?;
-        inspect.browse(queue, after, most).await
+        self.without_claims()?.browse(queue, after, most).await
+    }
+
+    pub async fn look(&self, queue: &Queue, look: &Look) -> Result<Looked> {
+        self.without_claims()?.look(queue, look).await
+    }
+
+    pub async fn seize(
+        &self,
+        queue: &Queue,
+        message: &Message,
+        seconds: u32,
+    ) -> Result<Option<Seized>> {
+        self.without_claims()?.seize(queue, message, seconds).await
+    }
+
+    fn without_claims(&self) -> Result<&dyn Inspect> {
+        self.inspect().ok_or_else(cannot("show a message without claiming it"))
     }
 
     pub async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {

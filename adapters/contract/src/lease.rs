@@ -1,6 +1,7 @@
 //! What a receipt may do to a message.
 
 use crate::{Micros, Reach, Verdict, seconds};
+use serde::{Deserialize, Serialize};
 
 /// SQS hides a message for at most twelve hours from a receive.
 pub const MAX_HIDDEN_SECONDS: u32 = 43_200;
@@ -18,7 +19,37 @@ pub struct Lease {
     pub first_received_at: Option<Micros>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MessageState {
+    Visible,
+    InFlight,
+    Delayed,
+}
+
 impl Lease {
+    pub fn state(&self, now: Micros) -> MessageState {
+        match (self.visible_at > now, self.claimed_at > 0) {
+            (false, _) => MessageState::Visible,
+            (true, true) => MessageState::InFlight,
+            (true, false) => MessageState::Delayed,
+        }
+    }
+
+    /// Whether a consumer has had the message, and has released it or let its timeout run out.
+    pub fn has_come_back(&self, now: Micros) -> bool {
+        self.receives > u32::from(self.visible_at > now)
+    }
+
+    /// As `hold`, but it never shortens the time that the message is hidden. If the message was in
+    /// flight, it returns for how long.
+    pub fn seize(&mut self, now: Micros, for_seconds: u32) -> Option<Micros> {
+        let earlier = *self;
+        self.hold(now, for_seconds);
+        self.visible_at = self.visible_at.max(earlier.visible_at);
+        (earlier.state(now) == MessageState::InFlight).then(|| now - earlier.claimed_at)
+    }
+
     /// Hides the message under a new claim, without counting a receive.
     pub fn hold(&mut self, now: Micros, for_seconds: u32) {
         self.claimed_at = now.max(self.claimed_at + 1);

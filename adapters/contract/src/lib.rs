@@ -34,7 +34,7 @@ pub use clock::{Clock, Micros, seconds};
 pub use error::{Error, ErrorKind, Result};
 pub use handover::{DedupRecord, Handover};
 pub use host::{Hints, Host, KeyValueStore, MemoryKeyValueStore, Opener};
-pub use inspect::Inspect;
+pub use inspect::{Inspect, Look, Looked, Position, Seen, Seized};
 pub use inventory::{
     Connection, Described, Inventory, Page, QueueFunction, SignedCall, Subscriber,
 };

@@ -84,7 +84,7 @@ pub struct Counts {
     pub delayed: Option<u64>,
 }
 
-/// A FIFO group whose first message is in flight.
+/// A FIFO group whose first message has been received, and has come back undeleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BlockedGroup {
     pub group: String,
@@ -92,9 +92,13 @@ pub struct BlockedGroup {
     pub receives: u32,
     /// The messages behind the head, counted up to [`Self::MOST_WAITING`].
     pub waiting: u64,
+    /// When the head is visible again. That may have passed.
     pub until: Micros,
 }
 
 impl BlockedGroup {
     pub const MOST_WAITING: usize = 100;
+
+    /// How many groups a backend examines to find the blocked ones.
+    pub const CANDIDATES: usize = 1000;
 }

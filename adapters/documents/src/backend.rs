@@ -8,12 +8,14 @@ use crate::home::if_there;
 use crate::place::{Place, control_key};
 use crate::receipts::{self, Action};
 use crate::records::{Control, Layout};
-use crate::{Commit, Document, Home, Write, claims, classic, counts, fifo, inspect, purge, sweep};
+use crate::{
+    Commit, Document, Home, Write, claims, classic, counts, fifo, inspect, purge, seize, sweep,
+};
 use async_trait::async_trait;
 use qferry_contract::{
     Accepted, Backend, BlockedGroup, Claim, Claimed, Counts, DedupRecord, DedupScope, Error,
-    ErrorKind, Handover, Ingested, Inspect, Maintained, Message, Micros, Outgoing, Queue, Result,
-    Settlement, Verdict, VisibilityChange, names, seconds,
+    ErrorKind, Handover, Ingested, Inspect, Look, Looked, Maintained, Message, Micros, Outgoing,
+    Queue, Result, Seized, Settlement, Verdict, VisibilityChange, names, seconds,
 };
 use uuid::Uuid;
 
@@ -230,7 +232,21 @@ impl Inspect for Documents {
         after: (Micros, Uuid),
         most: usize,
     ) -> Result<Vec<Message>> {
-        inspect::browse(&self.enter(queue).await?, after, most).await
+        let looked = self.look(queue, &Look { after, most, ..Look::default() }).await?;
+        Ok(looked.found.into_iter().map(|seen| seen.message).collect())
+    }
+
+    async fn look(&self, queue: &Queue, look: &Look) -> Result<Looked> {
+        inspect::look(&self.enter(queue).await?, look).await
+    }
+
+    async fn seize(
+        &self,
+        queue: &Queue,
+        message: &Message,
+        seconds: u32,
+    ) -> Result<Option<Seized>> {
+        seize::seize(&self.enter(queue).await?, message, seconds).await
     }
 
     async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {

@@ -1,38 +1,57 @@
 //! Looking at a queue without claiming from it, on a store that can span partitions.
 
-use crate::batches::side_by_side;
+use crate::batches::{contended, side_by_side};
 use crate::fifo::group;
 use crate::place::Place;
 use crate::records::{HEADS, Head, Layout, Stored};
 use crate::{Document, Field, Key, Test};
-use qferry_contract::{BlockedGroup, Message, Micros, Result};
-use uuid::Uuid;
+use qferry_contract::{BlockedGroup, Look, Looked, Micros, Position, Result, Seen};
 
-/// The blocked groups are chosen from among this many that have messages in flight.
-const CANDIDATES: usize = 1000;
+pub fn position(message: &Document<Stored>) -> Position {
+    (message.data.sent, message.data.message)
+}
 
-pub async fn browse(place: &Place<'_>, after: (Micros, Uuid), most: usize) -> Result<Vec<Message>> {
-    let position = |it: &Document<Stored>| (it.data.sent, it.data.message);
-    let mut messages = Vec::new();
+pub async fn look(place: &Place<'_>, look: &Look) -> Result<Looked> {
+    let (mut messages, is_last) = following(place, look.after, look.most).await?;
+    let available = messages.len();
+    messages.truncate(look.most);
+    let mut examined: Vec<Position> = messages.iter().map(position).collect();
+    messages.retain(|it| look.wants(it.data.message, it.data.group.as_deref()));
+    // One commit's worth of bytes is also enough for one answer.
+    let mut pages = place.limits().cut(messages, 1, |message| message.data.bytes).into_iter();
+    let mut wanted = pages.next().unwrap_or_default();
+    if let Some(last) = wanted.last().map(position).filter(|_| pages.len() > 0) {
+        examined.retain(|position| *position <= last);
+    }
+    take_leases_from_heads(place, &mut wanted).await?;
+    let seen = |message: Document<Stored>| Seen {
+        state: message.data.lease.state(place.now()),
+        message: message.data.into_message(),
+    };
+    let found = place.with_envelopes(&wanted).await?.into_iter().map(seen).collect();
+    Ok(Looked { is_last: is_last && examined.len() == available, examined, found })
+}
+
+/// Some of the next messages in order, and whether they are the last.
+async fn following(
+    place: &Place<'_>,
+    after: Position,
+    least: usize,
+) -> Result<(Vec<Document<Stored>>, bool)> {
     // The index does not order the messages of one moment by id, so the first page starts with all
     // of the cursor's moment. If those were all seen before, the second starts behind them.
     for above in [after.0.saturating_sub(1), after.0] {
-        let page =
-            place.page(place.messages(), Field::Sent, above.max(place.cutoff()), most).await?;
-        messages = place.as_messages(&page)?;
+        let above = above.max(place.cutoff());
+        let (page, is_last) =
+            place.page_and_end(place.messages(), Field::Sent, above, least).await?;
+        let mut messages = place.as_messages(&page)?;
         messages.retain(|message| position(message) > after);
-        if !messages.is_empty() {
-            break;
+        if is_last || !messages.is_empty() {
+            messages.sort_by_key(position);
+            return Ok((messages, is_last));
         }
     }
-    messages.sort_by_key(position);
-    // One commit's worth of bytes is also enough for one answer.
-    let pages = place.limits().cut(messages, 1, |message| message.data.bytes);
-    let mut messages = pages.into_iter().next().unwrap_or_default();
-    messages.truncate(most);
-    take_leases_from_heads(place, &mut messages).await?;
-    let filled = place.with_envelopes(&messages).await?;
-    Ok(filled.into_iter().map(|message| message.data.into_message()).collect())
+    Err(contended())
 }
 
 async fn take_leases_from_heads(
@@ -57,16 +76,18 @@ pub async fn blocked_groups(place: &Place<'_>, most: usize) -> Result<Vec<Blocke
         return Ok(Vec::new());
     }
     let now = place.now();
-    let holding = place.list(HEADS).and(Field::HeldUntil, Test::Above, now);
-    let mut heads = place.documents.find_as::<Head>(holding.first(CANDIDATES)).await?;
-    heads.retain(|head| head.data.due > now);
-    heads.sort_by_key(|head| std::cmp::Reverse(head.data.due));
+    let holding = place.list(HEADS).and(Field::HeldUntil, Test::Above, place.cutoff());
+    let mut heads =
+        place.documents.find_as::<Head>(holding.first(BlockedGroup::CANDIDATES)).await?;
+    let first_lease = |head: &Document<Head>| head.data.held.first().map(|held| held.lease);
+    heads.retain(|head| first_lease(head).is_some_and(|lease| lease.has_come_back(now)));
+    heads.sort_by_key(|head| std::cmp::Reverse(first_lease(head).map(|lease| lease.receives)));
     let limit = BlockedGroup::MOST_WAITING + 1;
     let reads = heads.iter().take(most).map(|head| group::first_messages(place, &head.data, limit));
     let by_group = side_by_side(reads).await.into_iter().collect::<Result<Vec<_>>>()?;
     let blocked = |messages: Vec<Document<Stored>>| {
         let Stored { message, lease, group, .. } = &messages.first()?.data;
-        (lease.visible_at > now).then(|| BlockedGroup {
+        lease.has_come_back(now).then(|| BlockedGroup {
             group: group.clone().unwrap_or_default(),
             head: *message,
             receives: lease.receives,

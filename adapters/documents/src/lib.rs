@@ -21,6 +21,7 @@ mod proof;
 mod purge;
 mod receipts;
 mod records;
+mod seize;
 mod store;
 mod sweep;
 pub mod table;

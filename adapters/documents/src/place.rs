@@ -134,15 +134,28 @@ impl<'a> Place<'a> {
         above: Micros,
         least: usize,
     ) -> Result<Vec<Document>> {
+        Ok(self.page_and_end(search, field, above, least).await?.0)
+    }
+
+    /// As `page`, and whether no document follows. A short page does not show that, since documents
+    /// can be deleted between its two searches.
+    pub async fn page_and_end(
+        &self,
+        search: Search,
+        field: Field,
+        above: Micros,
+        least: usize,
+    ) -> Result<(Vec<Document>, bool)> {
         let from = |above| search.clone().and(field, Test::Above, above).in_order_of(field);
         let mut found = self.documents.find(from(above).first(least)).await?;
+        let is_last = found.len() < least;
         let time_of = |document: &Document| document.data[field.name()].as_i64();
-        if let Some(last) = found.last().filter(|_| found.len() == least).and_then(time_of) {
+        if let Some(last) = found.last().filter(|_| !is_last).and_then(time_of) {
             found.retain(|document| time_of(document) != Some(last));
             let ties = from(last - 1).and(field, Test::AtMost, last).first(MAX_READ);
             found.extend(self.documents.find(ties).await?);
         }
-        Ok(found)
+        Ok((found, is_last))
     }
 
     /// The one or two writes that store a new message.

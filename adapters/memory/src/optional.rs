@@ -3,10 +3,10 @@
 use crate::store::Memory;
 use async_trait::async_trait;
 use qferry_contract::{
-    Accepted, BlockedGroup, DedupRecord, Error, ErrorKind, Handover, Ingested, Inspect, Message,
-    Micros, Published, Queue, Result, Topics,
+    Accepted, BlockedGroup, DedupRecord, Error, ErrorKind, Handover, Ingested, Inspect, Look,
+    Looked, Message, Micros, Published, Queue, Result, Seized, Topics,
 };
-use qferry_sql::{MessageKey, handover};
+use qferry_sql::handover;
 use uuid::Uuid;
 
 fn require(is_on: bool, capability: &str) -> Result<()> {
@@ -26,10 +26,23 @@ impl Inspect for Memory {
     async fn browse(
         &self,
         queue: &Queue,
-        (sent_at, id): (Micros, Uuid),
+        after: (Micros, Uuid),
         most: usize,
     ) -> Result<Vec<Message>> {
-        self.run(async |tx| qferry_sql::browse(tx, queue, MessageKey { sent_at, id }, most).await)
+        self.run(async |tx| qferry_sql::browse(tx, queue, after, most).await)
+    }
+
+    async fn look(&self, queue: &Queue, look: &Look) -> Result<Looked> {
+        self.run(async |tx| qferry_sql::look(tx, queue, look).await)
+    }
+
+    async fn seize(
+        &self,
+        queue: &Queue,
+        message: &Message,
+        seconds: u32,
+    ) -> Result<Option<Seized>> {
+        self.run(async |tx| qferry_sql::seize(tx, queue, message, seconds).await)
     }
 
     async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {

@@ -10,10 +10,10 @@ use crate::{Server, Settings, open, queues, vacuum};
 use async_trait::async_trait;
 use qferry_contract::{
     Accepted, Backend, BlockedGroup, Claim, Claimed, Counts, DedupRecord, Disposal, Handover, Host,
-    Ingested, Inspect, Maintained, Message, Micros, Outgoing, Published, Queue, Result, Settlement,
-    Topics, Verdict, VisibilityChange,
+    Ingested, Inspect, Look, Looked, Maintained, Message, Micros, Outgoing, Published, Queue,
+    Result, Seized, Settlement, Topics, Verdict, VisibilityChange,
 };
-use qferry_sql::{MessageKey, Proof, handover};
+use qferry_sql::{Proof, handover};
 use std::sync::Arc;
 use tokio::task::JoinSet;
 use uuid::Uuid;
@@ -239,10 +239,23 @@ impl Inspect for Postgres {
     async fn browse(
         &self,
         queue: &Queue,
-        (sent_at, id): (Micros, Uuid),
+        after: (Micros, Uuid),
         most: usize,
     ) -> Result<Vec<Message>> {
-        transact!(self, qferry_sql::browse, queue, MessageKey { sent_at, id }, most)
+        transact!(self, qferry_sql::browse, queue, after, most)
+    }
+
+    async fn look(&self, queue: &Queue, look: &Look) -> Result<Looked> {
+        transact!(self, qferry_sql::look, queue, look)
+    }
+
+    async fn seize(
+        &self,
+        queue: &Queue,
+        message: &Message,
+        seconds: u32,
+    ) -> Result<Option<Seized>> {
+        transact!(self, qferry_sql::seize, queue, message, seconds)
     }
 
     async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {

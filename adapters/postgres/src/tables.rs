@@ -223,7 +223,9 @@ impl Tables for Loan<'_> {
     }
 
     async fn envelopes(&mut self, scope: Scope, rows: &[&Row]) -> Result<Vec<Bytes>> {
-        let read = |row: &PgRow| row.try_get::<Vec<u8>, _>(0).map(Bytes::from);
+        let read = |row: &PgRow| {
+            Ok(Bytes::from(row.try_get::<Option<Vec<u8>>, _>(0)?.unwrap_or_default()))
+        };
         self.fetch(on_rows(scope, sql::ENVELOPES, rows), read).await
     }
 

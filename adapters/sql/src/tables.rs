@@ -84,7 +84,7 @@ pub trait Tables {
 
     async fn save_leases(&mut self, scope: Scope, rows: &[&Row]) -> Result<()>;
 
-    /// One for each row, in their order.
+    /// One for each row, in their order. It is empty if a row that was read without a lock has gone.
     async fn envelopes(&mut self, scope: Scope, rows: &[&Row]) -> Result<Vec<Bytes>>;
 
     /// Copies messages to the table that the operator inspects.

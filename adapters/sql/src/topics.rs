@@ -1,9 +1,9 @@
-//! Publishing to a topic, and reading its archive.
+//! Publishing to a topic.
 
+use crate::Tables;
 use crate::send::{NewMessage, arriving, store};
-use crate::{MessageKey, Tables};
 use qferry_contract::lease::DEDUP_WINDOW;
-use qferry_contract::{Accepted, Claim, Error, Message, Published, Queue, Result};
+use qferry_contract::{Accepted, Error, Published, Queue, Result};
 use std::collections::BTreeMap;
 
 /// The topic's groups stay locked until the commit, so each outbox gets a group in one order.
@@ -31,22 +31,4 @@ pub async fn publish(
         }
     }
     Ok(answers.into_iter().map(|(accepted, _)| accepted).collect())
-}
-
-pub async fn browse(
-    tables: &mut impl Tables,
-    queue: &Queue,
-    after: MessageKey,
-    most: usize,
-) -> Result<Vec<Message>> {
-    let scope = tables.enter(queue).await?.ok_or_else(Error::fenced)?;
-    let unexpired = MessageKey { sent_at: scope.cutoff, id: uuid::Uuid::max() };
-    let (mut rows, mut bytes) = (tables.following(scope, after.max(unexpired), most).await?, 0);
-    rows.retain(|row| {
-        let fits = bytes < Claim::BYTE_BUDGET;
-        bytes += u64::from(row.envelope_bytes);
-        fits
-    });
-    let envelopes = tables.envelopes(scope, &rows.iter().collect::<Vec<_>>()).await?;
-    Ok(rows.into_iter().zip(envelopes).map(|(row, envelope)| row.into_message(envelope)).collect())
 }

@@ -1,6 +1,7 @@
 //! The contract, on the writer thread.
 
 use crate::clock::{Reading, StoreClock};
+use crate::error::Classify;
 use crate::readers::Readers;
 use crate::transaction::Transaction;
 use crate::writer::{Urgency, Writer};
@@ -10,8 +11,8 @@ use futures::executor::block_on;
 use parking_lot::Mutex;
 use qferry_contract::{
     Accepted, Backend, BlockedGroup, Claim, Claimed, Clock, Counts, DedupRecord, Error, ErrorKind,
-    Handover, Ingested, Inspect, Maintained, Message, Micros, Outgoing, Published, Queue, Result,
-    Settlement, Topics, Verdict, VisibilityChange,
+    Handover, Ingested, Inspect, Look, Looked, Maintained, Message, Micros, Outgoing, Published,
+    Queue, Result, Seized, Settlement, Topics, Verdict, VisibilityChange,
 };
 use qferry_sql::{Expiries, handover};
 use std::path::Path;
@@ -258,12 +259,45 @@ impl Inspect for Sqlite {
     ) -> Result<Vec<Message>> {
         let queue = self.own(queue)?;
         let browse = move |tx: &mut Transaction| {
-            let after = qferry_sql::MessageKey { sent_at: tx.clock.to_store(sent_at), id };
+            let after = (tx.clock.to_store(sent_at), id);
             let mut messages = block_on(qferry_sql::browse(tx, &queue, after, most))?;
             messages.iter_mut().for_each(|message| tx.clock.leaving(message));
             Ok(messages)
         };
         self.writer.write(None, browse).await
+    }
+
+    async fn look(&self, queue: &Queue, look: &Look) -> Result<Looked> {
+        let (own, mut look) = (self.own(queue)?, look.clone());
+        let read = move |reader: &mut Transaction| {
+            // An envelope's row is used again once its message is deleted, so the messages and the
+            // envelopes must be read from one snapshot.
+            let _snapshot = reader.connection.unchecked_transaction().classify()?;
+            let clock = reader.clock;
+            look.after.0 = clock.to_store(look.after.0);
+            let mut looked = block_on(qferry_sql::look(reader, &own, &look))?;
+            looked.examined.iter_mut().for_each(|(time, _)| *time = clock.to_machine(*time));
+            looked.found.iter_mut().for_each(|seen| clock.leaving(&mut seen.message));
+            Ok(looked)
+        };
+        self.readers.read("searches", read).await
+    }
+
+    async fn seize(
+        &self,
+        queue: &Queue,
+        message: &Message,
+        seconds: u32,
+    ) -> Result<Option<Seized>> {
+        let (queue, message) = (self.own(queue)?, message.clone());
+        let seize = move |tx: &mut Transaction| {
+            let message =
+                Message { sent_at: tx.clock.to_store(message.sent_at), ..message.clone() };
+            let mut seized = block_on(qferry_sql::seize(tx, &queue, &message, seconds))?;
+            seized.iter_mut().for_each(|it| tx.clock.leaving(&mut it.delivery.message));
+            Ok(seized)
+        };
+        self.writer.write(None, seize).await
     }
 
     async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {

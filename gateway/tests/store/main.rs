@@ -5,6 +5,7 @@
 
 mod cosmos;
 mod erasing;
+mod inspecting;
 #[path = "../launchers/mod.rs"]
 mod launchers;
 mod model;

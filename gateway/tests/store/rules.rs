@@ -1,5 +1,9 @@
 //! What the model leaves out: turns, attempts, dead letters and fencing.
 
+use crate::inspecting::{
+    a_group_is_blocked_once_its_head_has_come_back, a_search_examines_each_message_once,
+    seizing_a_message_changes_no_other,
+};
 use crate::rig::{AS_AWS, Rig, bodies, claim_of, fifo_of, redriving};
 use crate::subject::Subject;
 use crate::trial::trial;
@@ -305,6 +309,9 @@ pub fn trials(subject: Subject, cards: &[Card]) -> Vec<Trial> {
             a_copy_keeps_its_past_and_arrives_once if classic && delays && can.keys_by_message_id,
             a_publish_passes_over_a_gone_outbox_and_stops_at_a_gone_topic if classic && can.topics,
             a_new_fifo_delay_reaches_stored_messages if fifo && delays,
+            seizing_a_message_changes_no_other if can.inspect,
+            a_search_examines_each_message_once if can.inspect,
+            a_group_is_blocked_once_its_head_has_come_back if fifo && can.inspect,
             a_stale_placement_is_fenced if classic && can.rejects_stale_writes,
             a_claim_keeps_to_its_byte_budget if classic && card.size.max_message_bytes >= 1 << 20,
         }

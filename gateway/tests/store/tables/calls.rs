@@ -45,6 +45,7 @@ pub async fn browsing_shows_each_message_once_and_claims_none(bench: Bench) {
         assert_eq!(rig.store.oldest(&queue).await.unwrap(), Some(began));
         assert_eq!(rig.store.counts(&queue).await.unwrap().visible, Some(12));
 
+        rig.advance(seconds(31)).await;
         let blocked = rig.store.blocked_groups(&queue, 10).await.unwrap();
         let blocked: Vec<_> = blocked.iter().map(|it| (&*it.group, it.head, it.waiting)).collect();
         assert_eq!(blocked, Vec::from_iter(fifo.map(|_| ("g0", held.id, 9))));
