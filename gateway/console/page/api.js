@@ -5,9 +5,22 @@ const TOKEN = "qferry-admin-token";
 
 export class TokenNeeded extends Error {}
 
-/** @param {string} token */
+/** What the token allows. `null` until the gateway has been asked. */
+let access = /** @type {{ read_only: boolean } | null} */ (null);
+
+/** @param {string | null} token */
 export function useToken(token) {
-  sessionStorage.setItem(TOKEN, token);
+  access = null;
+  if (token === null) sessionStorage.removeItem(TOKEN);
+  else sessionStorage.setItem(TOKEN, token);
+}
+
+export async function learnAccess() {
+  access ??= await call("access");
+}
+
+export function isReadOnly() {
+  return access?.read_only === true;
 }
 
 export function hasToken() {
@@ -26,9 +39,11 @@ export async function call(path, body) {
   if (hasToken()) headers.authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
   const request = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) };
   const signal = AbortSignal.timeout(PATIENCE_MS);
-  const response = await fetch(`api/${path}`, { ...request, signal }).catch(() => {
+  const response = await fetch(`api/${path}`, { ...request, signal }).catch(() => null);
+  // These two statuses come from a proxy in front of the gateway.
+  if (!response || response.status === 502 || response.status === 504) {
     throw new Error(`The gateway does not answer.${body ? " The action may have taken effect." : ""}`);
-  });
+  }
   if (response.status === 401) throw new TokenNeeded("The admin token is needed.");
   if (!response.ok) throw new Error((await response.text()).trim() || `Status ${response.status}.`);
   return response.json();
@@ -37,4 +52,9 @@ export async function call(path, body) {
 /** @param {string} name */
 export function queuePath(name) {
   return `queues/${encodeURIComponent(name)}`;
+}
+
+/** @param {string} name */
+export function topicPath(name) {
+  return `topics/${encodeURIComponent(name)}`;
 }

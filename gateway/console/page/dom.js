@@ -1,5 +1,7 @@
 // Building the page. Text only ever becomes a text node, so nothing that a user wrote is markup.
 
+import { patchChildren } from "./patch.js";
+
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {{ root: HTMLElement, refresh: () => Promise<void> }} View */
 
@@ -21,34 +23,23 @@ function present(children) {
 }
 
 /**
- * Replaces an element's content, unless that would change nothing or take away a selection.
+ * Gives an element new content. The children must be new nodes.
  * @param {Element} element
  * @param {Child[]} children
  */
 export function fill(element, ...children) {
-  const fresh = /** @type {Element} */ (element.cloneNode());
-  fresh.append(...present(children));
-  const selection = getSelection();
-  const isSelected = selection?.isCollapsed === false && element.contains(selection.anchorNode);
-  if (isSelected || fresh.isEqualNode(element)) return;
-  const focused = controls(element).findIndex((it) => it === document.activeElement);
-  element.replaceChildren(...fresh.childNodes);
-  controls(element)[focused]?.focus({ preventScroll: true });
-}
-
-/** @param {Element} element */
-function controls(element) {
-  return /** @type {HTMLElement[]} */ ([...element.querySelectorAll("a, button")]);
+  patchChildren(element, el("div", {}, ...children));
 }
 
 /**
  * A heading that starts with # is that of a column of numbers.
  * @param {string[]} headings
  * @param {Child[][]} rows
+ * @param {(text: string) => Child} show turns a heading's text into what is shown
  */
-export function table(headings, rows) {
+export function table(headings, rows, show = (text) => text) {
   const className = (/** @type {number} */ at) => (headings[at].startsWith("#") ? "number" : "");
-  const head = headings.map((text, at) => el("th", { className: className(at) }, text.replace("#", "")));
+  const head = headings.map((text, at) => el("th", { className: className(at) }, show(text.replace("#", ""))));
   const body = rows.map((cells) =>
     el("tr", {}, ...cells.map((cell, at) => el("td", { className: className(at) }, cell))),
   );
@@ -91,6 +82,25 @@ export function button(label, onclick, className = "") {
 }
 
 /**
+ * A button that does nothing while it has no action. A disabled one would lose the keyboard's focus.
+ * @param {string} label
+ * @param {false | (() => unknown)} action
+ */
+export function step(label, action) {
+  return el("button", { type: "button", ariaDisabled: `${!action}`, onclick: action || null }, label);
+}
+
+/** @param {string} text */
+export function problem(text) {
+  return el("p", { className: "problem" }, text);
+}
+
+/** @param {Child[]} children */
+export function line(...children) {
+  return el("p", { className: "line" }, ...children);
+}
+
+/**
  * A queue's or a topic's name. Outside the home account and region that is its ARN.
  * @param {string} name
  */
@@ -102,6 +112,11 @@ export function fullName(name) {
 /** @param {string} name */
 export function queueLink(name) {
   return el("a", { href: `#/queues/${encodeURIComponent(name)}` }, ...fullName(name));
+}
+
+/** @param {string} name */
+export function topicLink(name) {
+  return el("a", { href: `#/topics/${encodeURIComponent(name)}` }, ...fullName(name));
 }
 
 /** @param {string} selector */

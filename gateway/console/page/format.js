@@ -2,7 +2,10 @@
 
 import { el } from "./dom.js";
 
-const RATE = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+/** Without a limit, a deeply nested body would grow with the square of its length. */
+const MOST_INDENTS = 20;
 
 /** @type {[number, string][]} */
 const UNITS = [
@@ -22,9 +25,14 @@ export function count(value, estimated = false) {
   return el("span", { className: value ? "" : "zero", title: estimated ? "Estimated" : "" }, text);
 }
 
+/** @param {number} value */
+export function compact(value) {
+  return COMPACT.format(value);
+}
+
 /** @param {number} perSecond */
 export function rate(perSecond) {
-  return `${RATE.format(perSecond)}/s`;
+  return perSecond > 0 && perSecond < 0.05 ? "<0.1/s" : `${compact(perSecond)}/s`;
 }
 
 /** @param {number} seconds */
@@ -42,6 +50,40 @@ export function age(seconds) {
 /** @param {number} ms */
 export function moment(ms) {
   return `${new Date(ms).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+}
+
+/** @param {number} ms */
+export function timeOfDay(ms) {
+  return moment(ms).slice(11);
+}
+
+/**
+ * @param {number} value
+ * @param {string} noun
+ */
+export function plural(value, noun) {
+  return `${value.toLocaleString("en")} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/**
+ * Indents JSON without parsing its values, since a parser would round large numbers and merge
+ * repeated keys, and so hide what broke the consumer. `null` if the text is not JSON.
+ * @param {string} text
+ */
+export function indented(text) {
+  try {
+    JSON.parse(text);
+  } catch {
+    return null;
+  }
+  let depth = 0;
+  const newLine = (/** @type {number} */ change) => `\n${"  ".repeat(Math.min((depth += change), MOST_INDENTS))}`;
+  return text.replaceAll(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+    if (token === "{" || token === "[") return token + newLine(1);
+    if (token === "}" || token === "]") return newLine(-1) + token;
+    if (token === ",") return token + newLine(0);
+    return token === ":" ? ": " : token.trim();
+  });
 }
 
 /** @param {unknown} error */

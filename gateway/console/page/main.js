@@ -1,34 +1,47 @@
 // Shows the view that the address names, and keeps it fresh.
 
-import { TokenNeeded, hasToken, useToken } from "./api.js";
+import { accounts } from "./accounts.js";
+import { route } from "./address.js";
+import { TokenNeeded, hasToken, isReadOnly, learnAccess, useToken } from "./api.js";
 import { card, el, fixture } from "./dom.js";
-import { reason } from "./format.js";
+import { find } from "./find.js";
+import { reason, timeOfDay } from "./format.js";
 import { moves } from "./moves.js";
 import { queue } from "./queue.js";
 import { queues } from "./queues.js";
+import { topic } from "./topic.js";
 import { topics } from "./topics.js";
 import { triggers } from "./triggers.js";
 
+/** @typedef {import("./dom.js").View} View */
+
 const REFRESH_MS = 5000;
 
-const [main, trouble, updated] = ["main", "#trouble", "#updated"].map(fixture);
+/** @type {Record<string, () => View>} */
+const SECTIONS = { queues, topics, triggers, moves, accounts, find };
 
-/** @type {import("./dom.js").View | null} */
+/** @type {Record<string, (name: string) => View>} */
+const DETAILS = { queues: queue, topics: topic };
+
+const [main, trouble, loading, updated, readOnly, signOut] = ["main", "#trouble", "#loading", "#updated", "#read-only", "#sign-out"].map(fixture);
+
+/** @type {View | null} */
 let view = null;
 let timer = 0;
 
 function navigate() {
-  const [, asked, escaped] = location.hash.split("/");
-  const section = asked === "topics" || asked === "triggers" || asked === "moves" ? asked : "queues";
-  // Of the characters in a name or an ARN, an address escapes only the colon.
-  const name = escaped?.replaceAll(/%3A/gi, ":");
-  view = section === "queues" && name ? queue(name) : { queues, topics, triggers, moves }[section]();
+  const { section: asked, name } = route();
+  const section = Object.hasOwn(SECTIONS, asked) ? asked : "queues";
+  view = name && section in DETAILS ? DETAILS[section](name) : SECTIONS[section]();
   document.title = `${name || section} · qferry`;
   for (const link of fixture("nav").children) {
     link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
   }
   document.querySelector("dialog")?.close();
   main.replaceChildren(view.root);
+  // The link that led here may have gone, and would have taken the keyboard's focus with it.
+  if (document.activeElement === document.body) main.focus({ preventScroll: true });
+  loading.hidden = false;
   refresh();
 }
 
@@ -36,19 +49,27 @@ function navigate() {
 async function refresh() {
   const shown = view;
   if (!shown || document.hidden) return;
-  const failure = await shown.refresh().catch((/** @type {unknown} */ error) => error);
+  const failure = await learnAccess().then(shown.refresh).catch((/** @type {unknown} */ error) => error);
   if (shown !== view) return;
   if (failure instanceof TokenNeeded) return askForToken();
-  trouble.hidden = !failure;
-  main.classList.toggle("stale", Boolean(failure));
-  if (failure) trouble.textContent = reason(failure);
-  else updated.textContent = `Updated ${new Date().toISOString().slice(11, 19)} UTC`;
+  showState(failure);
+  if (!failure) updated.textContent = `Updated ${timeOfDay(Date.now())}`;
   clearTimeout(timer);
   timer = setTimeout(refresh, REFRESH_MS);
 }
 
+/** @param {unknown} failure */
+function showState(failure) {
+  [loading.hidden, trouble.hidden, trouble.textContent] = [true, !failure, failure ? reason(failure) : ""];
+  [readOnly.hidden, signOut.hidden] = [!view || !isReadOnly(), !view || !hasToken()];
+  main.classList.toggle("stale", Boolean(failure));
+}
+
 function askForToken() {
   view = null;
+  showState(null);
+  updated.textContent = "";
+  document.querySelector("dialog")?.close();
   const token = el("input", { type: "password", required: true, pattern: "[ -~]+" });
   const form = el(
     "form",
@@ -66,12 +87,17 @@ function askForToken() {
   token.focus();
 }
 
+signOut.onclick = () => {
+  useToken(null);
+  navigate();
+};
 addEventListener("hashchange", navigate);
 addEventListener("stale", refresh);
 document.addEventListener("visibilitychange", refresh);
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (event.key === "/" && search instanceof HTMLElement && search !== document.activeElement) {
+  const isTyping = document.activeElement?.matches("input, textarea, select");
+  if (event.key === "/" && search instanceof HTMLElement && !isTyping) {
     event.preventDefault();
     search.focus();
   }

@@ -1,14 +1,19 @@
 // The front page: traffic, what needs a look, and every queue.
 
+import { route, setQuery } from "./address.js";
 import { call } from "./api.js";
 import { chart, sparkline } from "./chart.js";
-import { badge, card, el, fill, note, queueLink, table } from "./dom.js";
-import { age, count, unknown } from "./format.js";
+import { badge, button, card, el, fill, line, note, queueLink, table } from "./dom.js";
+import { age, count, plural, unknown } from "./format.js";
 import { listing } from "./listing.js";
 
 /**
  * @typedef {object} Row
  * @property {string} name
+ * @property {string} account
+ * @property {string} region
+ * @property {boolean} is_moving
+ * @property {boolean} [is_growing]
  * @property {string | null} backend
  * @property {string | null} profile
  * @property {number | null} visible
@@ -52,7 +57,7 @@ function overview(all) {
     return rows.length ? el("ol", { className: "ranking" }, ...items) : none.cloneNode(true);
   };
   /** @type {(row: Row) => Node} */
-  const letters = (row) => badge(`${row.visible?.toLocaleString("en")}`, "bad");
+  const letters = (row) => badge(`${row.visible?.toLocaleString("en")}${row.is_growing ? ", growing" : ""}`, row.is_growing ? "bad" : "warn");
   /** @type {(unlisted: number) => Node | false} */
   const more = (unlisted) => unlisted > 0 && note(`and ${unlisted} more`);
   const backends = all.backends.map(({ name, failing }) =>
@@ -71,19 +76,42 @@ function overview(all) {
   ];
 }
 
-/** @param {Row[]} all */
-function rows(all) {
-  return table(
-    ["Queue", "Backend", "Profile", "#Visible", "#In flight", "#Delayed", "#Oldest", "Traffic"],
-    all.map((row) => [
-      queueLink(row.name),
-      row.backend ?? unknown(),
-      row.profile ?? unknown(),
-      count(row.visible, row.estimated),
-      count(row.in_flight, row.estimated),
-      count(row.delayed, row.estimated),
-      age(row.oldest_seconds),
-      row.problem ? badge(row.problem, "bad") : sparkline(row.rates),
-    ]),
+/** What the gateway sorts by, for each heading. Figures are sorted with the largest first. */
+const SORTS = new Map([
+  ["Queue", ""],
+  ["Visible", "visible"],
+  ["In flight", "in_flight"],
+  ["Delayed", "delayed"],
+  ["Oldest", "oldest_seconds"],
+]);
+
+/** @param {string} heading */
+function sorter(heading) {
+  const sort = SORTS.get(heading);
+  if (sort === undefined) return heading;
+  const ariaPressed = `${sort === (route().query.get("sort") ?? "")}`;
+  return Object.assign(button(heading, () => setQuery({ sort, offset: 0 }), "sort"), { ariaPressed });
+}
+
+/**
+ * @param {Row[]} all
+ * @param {{ unsorted: number }} page
+ */
+function rows(all, { unsorted }) {
+  const cells = all.map((row) => [
+    line(queueLink(row.name), row.is_moving && badge("moving", "warn")),
+    row.backend ?? unknown(),
+    row.profile ?? unknown(),
+    count(row.visible, row.estimated),
+    count(row.in_flight, row.estimated),
+    count(row.delayed, row.estimated),
+    age(row.oldest_seconds),
+    row.problem ? badge(row.problem, "bad") : sparkline(row.rates),
+  ]);
+  return el(
+    "div",
+    {},
+    table(["Queue", "Backend", "Profile", "#Visible", "#In flight", "#Delayed", "#Oldest", "Traffic"], cells, sorter),
+    unsorted > 0 && note(`Not watched, and so sorted only within the last pages: ${plural(unsorted, "queue")}.`),
   );
 }

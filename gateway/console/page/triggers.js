@@ -1,8 +1,10 @@
 // Triggers, with the last error of each.
 
-import { badge, el, note, queueLink, table } from "./dom.js";
+import { badge, el, line, note, queueLink, table } from "./dom.js";
 import { count, duration, moment } from "./format.js";
 import { listing } from "./listing.js";
+
+/** @typedef {{ error: string, at_ms: number, is_current: boolean }} LastError */
 
 /**
  * @typedef {object} Trigger
@@ -14,7 +16,7 @@ import { listing } from "./listing.js";
  * @property {number} batch_window_seconds
  * @property {number} max_concurrency
  * @property {string[]} filters
- * @property {{ error: string, at_ms: number, is_current: boolean } | null} last_error
+ * @property {LastError | null} last_error
  */
 
 export function triggers() {
@@ -26,15 +28,20 @@ export function triggers() {
 /** @param {Trigger} trigger */
 function row(trigger) {
   const { batch_size, batch_window_seconds, last_error } = trigger;
-  const filters = trigger.filters.map((pattern) => el("p", { className: "line" }, badge("filter"), el("code", {}, pattern)));
+  const filters = trigger.filters.map((pattern) => line(badge("filter"), el("code", {}, pattern)));
   return [
     queueLink(trigger.queue),
     el("div", {}, trigger.function, !trigger.declared && note("made through Lambda's API"), ...filters),
     triggerState(trigger),
-    `up to ${count(batch_size)}${batch_window_seconds ? `, within ${duration(batch_window_seconds)}` : ""}`,
+    `up to ${batch_size.toLocaleString("en")}${batch_window_seconds ? `, within ${duration(batch_window_seconds)}` : ""}`,
     count(trigger.max_concurrency),
-    last_error ? el("div", {}, last_error.error, note(moment(last_error.at_ms))) : note("none"),
+    lastError(last_error),
   ];
+}
+
+/** @param {LastError | null} last */
+export function lastError(last) {
+  return last ? el("div", {}, last.error, note(moment(last.at_ms))) : note("none");
 }
 
 /** @param {Trigger} trigger */

@@ -3,38 +3,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { after, before, test } from "node:test";
-import { OTHER_SITE, launchBrowser, redriveTo, startGateway } from "./rig.js";
-
-let browser;
-before(async () => (browser = await launchBrowser()));
-after(() => browser.close());
-
-/** Runs on a gateway of its own. It fails on an error in the page, or a request to anywhere else. */
-function scenario(name, config, run) {
-  test(name, { timeout: 900_000 }, async (context) => {
-    const gateway = await startGateway(config);
-    context.after(gateway.stop);
-    const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
-    const faults = [];
-    page.on("pageerror", (error) => faults.push(error));
-    page.on("request", (request) => request.url().startsWith(gateway.consoleUrl) || faults.push(request.url()));
-    const tools = {
-      open: (route = "") => page.goto(`${gateway.consoleUrl}#/${route}`),
-      see: (text) => page.getByText(text).first().waitFor(),
-      press: (name) => page.getByRole("button", { name, exact: true }).click(),
-      shoot: (file) => page.screenshot({ path: `../../reports/console/${file}.png`, fullPage: true }),
-    };
-    await run({ gateway, page, context, ...tools });
-    await page.close();
-    assert.deepEqual(faults, []);
-  });
-}
-
-async function visibleIn(gateway, QueueUrl) {
-  const { Attributes } = await gateway.sqs("GetQueueAttributes", { QueueUrl, AttributeNames: ["All"] });
-  return Number(Attributes.ApproximateNumberOfMessages);
-}
+import { OTHER_SITE, redriveTo } from "./rig.js";
+import { browser, scenario, visibleIn } from "./scenario.js";
 
 scenario("a poison message is found, read and redriven", "", async ({ gateway, page, open, see, press, shoot }) => {
   await gateway.create("dead");
@@ -52,6 +22,7 @@ scenario("a poison message is found, read and redriven", "", async ({ gateway, p
   await press("Redrive");
   await press("Start");
   await see("completed");
+  await see("Found none");
   assert.equal((await gateway.receive("orders"))[0].Body, body);
 });
 
@@ -67,9 +38,10 @@ scenario("a message is sent, blocks its group, and is purged only by name", "", 
   await page.getByLabel("Group").fill("customer-7");
   await press("Send");
   await see("Sent as");
+  await gateway.receive("orders.fifo", { VisibilityTimeout: 0 });
   const [head] = await gateway.receive("orders.fifo");
   await gateway.send("orders.fifo", "behind", { MessageGroupId: "customer-7" });
-  await page.getByRole("row", { name: `customer-7 ${head.MessageId} 1 1` }).waitFor();
+  await page.getByRole("row", { name: `customer-7 ${head.MessageId} 2 1` }).waitFor();
 
   await press("Purge");
   await page.getByLabel("name to confirm").fill("orders");
@@ -84,21 +56,23 @@ scenario("a message is sent, blocks its group, and is purged only by name", "", 
 
 const SECOND_STORE = 'backends.other = { kind = "sqlite", data_dir = "other" }';
 
-scenario("a move is in progress until its source is empty", SECOND_STORE, async ({ gateway, page, open, see, shoot }) => {
+scenario("a move is in progress until its source is empty", SECOND_STORE, async (tools) => {
+  const { gateway, page, open, see, press, shoot } = tools;
   await gateway.create("orders");
   for (const body of ["one", "two", "three"]) await gateway.send("orders", body);
   const [{ ReceiptHandle }] = await gateway.receive("orders", { VisibilityTimeout: 600 });
-  const started = await fetch(new URL("/api/moves/orders", gateway.consoleUrl), {
-    method: "POST",
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify({ to: "other", dry_run: false }),
-  });
-  assert.ok(started.ok, await started.text());
+  await gateway.admin("moves/orders", { to: "other" });
 
   await open("moves");
   await see("local → other");
   await see("copying");
+  await see("Waiting: ");
   await shoot("move");
+  await open("queues/orders");
+  await see("Moving from local to other");
+  await press("Look at messages");
+  await see("Found 3 messages");
+  await open("moves");
   await gateway.sqs("DeleteMessage", { QueueUrl: "orders", ReceiptHandle });
   await see("No queue is moving");
   await page.locator(".card", { hasText: "Latest finished moves" }).getByText("local → other").waitFor();
@@ -110,7 +84,7 @@ scenario("what users wrote stays text", "", async ({ gateway, page, open, see, p
   await gateway.create("q.fifo", {}, { [markup]: markup });
   const MessageAttributes = { note: { DataType: "String", StringValue: markup } };
   await gateway.send("q.fifo", markup, { MessageGroupId: "<i/id=made>", MessageAttributes });
-  await gateway.receive("q.fifo");
+  await gateway.receive("q.fifo", { VisibilityTimeout: 0 });
   await open("queues/q.fifo");
   await press("Look at messages");
   await page.locator("summary").click();
@@ -204,6 +178,7 @@ scenario("a trigger shows its filter and why it fails", DOWN, async ({ gateway, 
   await open("triggers");
   await see("enabled");
   await see("<b>cat</b>");
+  await see("up to 10");
   await gateway.send("uploads", "<b>cat</b>");
   await see("failing");
   await see("the connection failed");

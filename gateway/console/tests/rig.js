@@ -26,9 +26,9 @@ export function redriveTo(queue, maxReceiveCount) {
 
 export async function startGateway(config = "") {
   const cwd = mkdtempSync(`${tmpdir()}/qferry-console-`);
-  writeFileSync(`${cwd}/qferry.toml`, `data_dir = "data"\n${config}`);
+  writeFileSync(`${cwd}/qferry.toml`, `data_dir = "data"\naudit.file = "audit"\n${config}`);
   const flags = ["serve", "--listen", "127.0.0.1:0", "--config", "qferry.toml"];
-  const env = { QFERRY_ADMIN_LISTEN: "127.0.0.1:0", RUST_LOG: "error" };
+  const env = { QFERRY_ADMIN_LISTEN: "127.0.0.1:0", RUST_LOG: "error", AWS_EC2_METADATA_DISABLED: "true" };
   const child = spawn(process.env.GATEWAY, flags, { cwd, env, stdio: ["ignore", "pipe", "inherit"] });
   const [urls, ended] = [[], once(child, "exit")];
   for await (const line of createInterface(child.stdout)) {
@@ -45,9 +45,15 @@ export async function startGateway(config = "") {
     return JSON.parse(text);
   }
   return {
+    endpoint,
     consoleUrl,
     folder: cwd,
     sqs,
+    async admin(path, body, token = "") {
+      const headers = { "content-type": "application/json", authorization: `Bearer ${token}` };
+      const response = await fetch(`${consoleUrl}api/${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+      assert.ok(response.ok, await response.text());
+    },
     create(QueueName, Attributes = {}, tags = {}) {
       const fifo = QueueName.endsWith(".fifo") && { FifoQueue: "true", ContentBasedDeduplication: "true" };
       return sqs("CreateQueue", { QueueName, Attributes: { ...Attributes, ...fifo }, tags });

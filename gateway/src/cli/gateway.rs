@@ -1,8 +1,8 @@
 //! Calling a running gateway's admin listener, which the configuration names.
 
-use super::ConfigFile;
+use super::output::progress_bar;
+use super::{BadUsage, ConfigFile, pinning};
 use crate::config;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use qferry_api::admin::streaming::Line;
 use qferry_contract::Secret;
 use qferry_rules::names::Arn;
@@ -16,6 +16,7 @@ use std::time::Duration;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Gateway {
+    scheme: &'static str,
     address: SocketAddr,
     token: Option<Secret>,
     client: reqwest::Client,
@@ -40,9 +41,26 @@ impl Trouble {
     }
 }
 
+/// Gives a gateway that cannot be reached the exit code of bad usage.
+pub fn or_unreachable<T>(outcome: anyhow::Result<T>) -> anyhow::Result<T> {
+    outcome.map_err(|error| match error.downcast_ref() {
+        Some(Trouble::Passing(_)) => BadUsage(format!("{error:#}")).into(),
+        _ => error,
+    })
+}
+
+/// A path with a query.
+pub fn with_query(path: &str, pairs: &[(&str, String)]) -> String {
+    format!(
+        "{path}?{}",
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+    )
+}
+
 impl Gateway {
     pub fn named_in(file: &ConfigFile) -> anyhow::Result<Self> {
-        let (mut address, token) = config::admin_access(&file.sources())?;
+        let config = config::admin_access(&file.sources())?;
+        let mut address = config.admin_listen();
         if address.ip().is_unspecified() {
             let loopback: IpAddr = if address.is_ipv4() {
                 Ipv4Addr::LOCALHOST.into()
@@ -51,13 +69,20 @@ impl Gateway {
             };
             address.set_ip(loopback);
         }
-        let plain = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-        let client = plain
+        let builder = reqwest::Client::builder().no_proxy();
+        let (scheme, builder) = match &config.admin_tls {
+            Some(tls) => (
+                "https",
+                builder.tls_backend_preconfigured(pinning::trusting_only(&tls.cert_file)?),
+            ),
+            None => ("http", builder.tls_certs_only([])),
+        };
+        let client = builder
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(TIMEOUT)
             .read_timeout(TIMEOUT)
             .build()?;
-        Ok(Self { address, token, client })
+        Ok(Self { scheme, address, token: config.admin_token, client })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Trouble> {
@@ -82,12 +107,8 @@ impl Gateway {
     ) -> Result<T, Trouble> {
         let body = serde_json::to_vec(body).map_err(|error| Trouble::Refused(error.to_string()))?;
         let mut response = self.send(Method::POST, path, body).await?;
-        let style =
-            ProgressStyle::with_template("{bar:30} {msg} {human_pos} of {human_len} queues");
-        let bar = ProgressBar::new(0)
-            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-            .with_message(doing)
-            .with_finish(ProgressFinish::AndClear);
+        let bar =
+            progress_bar("{bar:30} {msg} {human_pos} of {human_len} queues", 0).with_message(doing);
         let mut line = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.silent(error))? {
             for part in chunk.split_inclusive(|byte| *byte == b'\n') {
@@ -118,7 +139,8 @@ impl Gateway {
 
     /// Gives the response only if it is a success.
     async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Response, Trouble> {
-        let mut request = self.client.request(method, format!("http://{}{path}", self.address));
+        let mut request =
+            self.client.request(method, format!("{}://{}{path}", self.scheme, self.address));
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose());
         }

@@ -7,14 +7,17 @@ mod explain;
 mod gateway;
 mod import;
 mod measurements;
+mod messages;
 mod migrate;
 mod observe;
 mod online;
 mod output;
+mod pinning;
 mod plan;
 mod plan_file;
 mod profiles;
 mod promote;
+mod queues;
 mod reload_preview;
 mod serve;
 mod stored;
@@ -63,6 +66,10 @@ enum Command {
     Plan(plan::Arguments),
     /// Move live queues or topics to another backend, or show how their moves stand.
     Migrate(migrate::Arguments),
+    /// List a running gateway's queues, with what each holds.
+    Queues(queues::Arguments),
+    /// Search, show, delete, redrive, export and load single messages.
+    Messages(messages::Arguments),
     /// The steps of `qferry-conformance trial`, such as erasing what a trial has left.
     #[command(subcommand)]
     Trial(trial::Arguments),
@@ -71,7 +78,7 @@ enum Command {
 #[derive(Args)]
 struct ConfigFile {
     /// The configuration, in TOML. QFERRY_* variables override it.
-    #[arg(long, value_name = "FILE", env = "QFERRY_CONFIG")]
+    #[arg(long, value_name = "FILE", env = "QFERRY_CONFIG", global = true)]
     config: Option<PathBuf>,
 }
 
@@ -112,6 +119,8 @@ pub fn main() -> ExitCode {
         Command::Observe(arguments) => observe::run(arguments).map(|()| ExitCode::SUCCESS),
         Command::Plan(arguments) => plan::run(arguments),
         Command::Migrate(arguments) => migrate::run(arguments),
+        Command::Queues(arguments) => gateway::or_unreachable(queues::run(arguments)),
+        Command::Messages(arguments) => gateway::or_unreachable(messages::run(arguments)),
         Command::Trial(arguments) => trial::run(arguments).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,6 +1,7 @@
 //! Writing a command's result.
 
 use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use std::io::{self, Write};
 
@@ -18,6 +19,10 @@ enum Format {
 }
 
 impl Output {
+    pub fn is_json(&self) -> bool {
+        matches!(self.format, Format::Json)
+    }
+
     pub fn print<T: Serialize>(
         &self,
         result: &T,
@@ -33,6 +38,13 @@ impl Output {
             written => Ok(written?),
         }
     }
+}
+
+/// It shows only on a terminal, and is cleared when it is dropped.
+pub fn progress_bar(template: &str, length: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// Lines up each row's cells.

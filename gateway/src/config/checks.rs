@@ -62,6 +62,11 @@ impl Checks<'_> {
             let message = format!("{admin} is beyond loopback, so admin_token must be set");
             self.fail(Key::of("admin_listen"), message);
         }
+        if let Some(read_only) = &config.admin_read_token
+            && config.admin_token.as_ref().is_none_or(|full| full.expose() == read_only.expose())
+        {
+            self.fail(Key::of("admin_read_token"), "needs an admin_token that differs from it");
+        }
         if config.peer_listen().is_some_and(|peers| peers.ip().is_unspecified()) {
             let message = "must be an address at which other replicas reach this one, \
                            since they forward Service Bus receipts to it";

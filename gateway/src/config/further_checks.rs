@@ -51,13 +51,12 @@ impl Inspection {
     }
 
     fn tls_files(&self) -> Vec<Fault> {
-        let tls = self.config.tls.iter();
-        let files = tls
-            .flat_map(|tls| [("tls.cert_file", &tls.cert_file), ("tls.key_file", &tls.key_file)]);
+        let files = self.config.certificates().flat_map(|(table, tls)| {
+            [("cert_file", &tls.cert_file), ("key_file", &tls.key_file)]
+                .map(|(name, path)| (Key::of(table).join(name), path))
+        });
         // The path is not shown, since the operator may have pasted the key itself in its place.
         let unreadable = files.filter_map(|(key, path)| Some((key, read_text(path).err()?.cause)));
-        unreadable
-            .map(|(key, why)| Fault::error(Key::of(key), format!("cannot be read: {why}")))
-            .collect()
+        unreadable.map(|(key, why)| Fault::error(key, format!("cannot be read: {why}"))).collect()
     }
 }

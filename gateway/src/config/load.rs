@@ -6,13 +6,11 @@ use super::model::Config;
 use super::schema::secrets_of;
 use super::values::Values;
 use super::{checks, prepare, routes};
-use qferry_contract::Secret;
 use qferry_engine::routes::Router;
 use qferry_profiles::input::{Fault, Key, Problem, Severity, conform};
 use qferry_profiles::{Library, LoadError};
 use serde::Deserialize;
 use serde_json::Value;
-use std::net::SocketAddr;
 
 /// A configuration, and the profiles that its routes may name.
 #[derive(Clone, Debug)]
@@ -82,15 +80,16 @@ pub fn load(sources: &Sources) -> Result<Loaded, LoadError> {
     Ok(Loaded { config, library, warnings: problems, values, digests, files })
 }
 
-/// Where a running gateway's admin listener is, and its token. Only those keys have to be sound,
-/// since the others may be completed by flags and secrets that the gateway alone has.
-pub fn admin_access(sources: &Sources) -> Result<(SocketAddr, Option<Secret>), LoadError> {
+/// A configuration for calling a running gateway's admin listener. Only that listener's keys have to
+/// be sound, since the others may be completed by flags and secrets that the gateway alone has.
+pub fn admin_access(sources: &Sources) -> Result<Config, LoadError> {
     let Inspection { config, problems, faulty_keys, .. } = inspect(sources)?;
-    let needed = ["listen", "admin_listen", "admin_token", "admin_token_file"].map(Key::of);
-    if needed.iter().any(|key| faulty_keys.contains(key)) {
+    let needed =
+        ["listen", "admin_listen", "admin_token", "admin_token_file", "admin_tls"].map(Key::of);
+    if needed.iter().any(|key| faulty_keys.iter().any(|faulty| faulty.is_within(key))) {
         return Err(LoadError::Invalid(problems));
     }
-    Ok((config.admin_listen(), config.admin_token))
+    Ok(config)
 }
 
 /// Fails only if there is nothing to inspect.

@@ -6,6 +6,7 @@ use super::backends::Backend;
 use ipnet::IpNet;
 use qferry_access::Network;
 use qferry_access::{Access, Credential, Role};
+use qferry_api::admin::Tokens;
 use qferry_api::metrics::{MetricsSettings, TraceSettings};
 use qferry_delivery::Destinations;
 use qferry_delivery::functions::{FunctionSettings, Functions, OverHttp};
@@ -36,6 +37,10 @@ pub struct Config {
     pub admin_listen: Option<SocketAddr>,
     /// The bearer token of the admin listener. Needed when it listens beyond loopback.
     pub admin_token: Option<Secret>,
+    /// A second token of the admin listener. It sees counts and settings but no message, and changes nothing.
+    pub admin_read_token: Option<Secret>,
+    /// Serves `admin_listen` over TLS.
+    pub admin_tls: Option<Tls>,
     /// Host names that lead to the admin listener, beside `localhost`. Needed only without a token.
     pub admin_hosts: Vec<String>,
     /// Where other replicas reach this one, to forward receipts that only it can use.
@@ -108,6 +113,8 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 9324).into(),
             admin_listen: None,
             admin_token: None,
+            admin_read_token: None,
+            admin_tls: None,
             admin_hosts: Vec::new(),
             peer_listen: None,
             public_url: None,
@@ -224,6 +231,16 @@ impl Config {
         };
         let needed = self.control.is_some() && self.backends.values().any(holds_links);
         needed.then(|| self.peer_listen.unwrap_or((self.listen.ip(), 0).into()))
+    }
+
+    pub fn admin_tokens(&self) -> Tokens {
+        Tokens { full: self.admin_token.clone(), read_only: self.admin_read_token.clone() }
+    }
+
+    /// The tables that name a listener's certificate, by their keys.
+    pub fn certificates(&self) -> impl Iterator<Item = (&'static str, &Tls)> {
+        let all = [("tls", &self.tls), ("admin_tls", &self.admin_tls)];
+        all.into_iter().filter_map(|(key, table)| Some((key, table.as_ref()?)))
     }
 
     pub fn admin_listen(&self) -> SocketAddr {

@@ -8,9 +8,11 @@ use serde_json::{Map, Value};
 use std::collections::BTreeSet;
 use std::fmt;
 
-/// A reload also applies new backends, and `[tls]` if it neither comes nor goes. Every other key
+/// A reload also applies new backends, and `[tls]` or `[admin_tls]` if it neither comes nor goes. Every other key
 /// needs a restart.
-const RELOADED: [&str; 9] = [
+const RELOADED: [&str; 11] = [
+    "admin_read_token",
+    "admin_read_token_file",
     "admin_token",
     "admin_token_file",
     "credentials",
@@ -54,7 +56,7 @@ impl Values {
     /// What a gateway that runs with these values has once it has reloaded `next`.
     pub fn after_reloading(&self, next: &Self) -> Self {
         let mut after = self.0.clone();
-        let tls = (self.has("tls") && next.has("tls")).then_some("tls");
+        let tls = ["tls", "admin_tls"].into_iter().filter(|key| self.has(key) && next.has(key));
         for key in RELOADED.into_iter().chain(tls) {
             after.remove(key);
             after.extend(next.0.get(key).map(|value| (key.into(), value.clone())));

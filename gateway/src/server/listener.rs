@@ -68,6 +68,10 @@ impl Listener {
         })
     }
 
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
     pub async fn serve(self, router: Router, tasks: TaskTracker, stopping: CancellationToken) {
         while let Some(accepted) = stopping.run_until_cancelled(self.socket.accept()).await {
             match accepted {

@@ -10,7 +10,6 @@ mod tls;
 use crate::config::{Config, Loaded, Sources};
 use crate::control;
 use anyhow::Context;
-use arc_swap::ArcSwap;
 use futures::future::OptionFuture;
 use listener::Listener;
 use qferry_api::admin::AdminSettings;
@@ -64,17 +63,18 @@ async fn serve(
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangup = signal(SignalKind::hangup())?;
-    let tls = config.tls.as_ref().map(|it| tls::read(it, files)).transpose()?;
-    let tls = tls.map(|it| Arc::new(ArcSwap::new(it)));
+    let certificates = tls::Certificates::read(config, files)?;
     let traces = config.traces.as_ref().map(Traces::start).transpose()?;
     let stores = open_stores(config, library, passive, audit).await?;
 
     let peers = config.peer_listen().map(|address| Listener::bind(address, &config.limits));
     let peers = peers.transpose().context("peer_listen")?;
     let mut public = Listener::bind(config.listen, &config.limits).context("listen")?;
-    let admin = Listener::bind(config.admin_listen(), &config.limits).context("admin_listen")?;
+    let mut admin =
+        Listener::bind(config.admin_listen(), &config.limits).context("admin_listen")?;
     let (address, admin_address) = (public.address, admin.address);
-    let scheme = if tls.is_some() { "https" } else { "http" };
+    (public.tls, admin.tls) = (certificates.of("tls"), certificates.of("admin_tls"));
+    let (scheme, admin_scheme) = (public.scheme(), admin.scheme());
     let settings = replica_settings(
         config,
         format!("{scheme}://{address}"),
@@ -84,7 +84,7 @@ async fn serve(
 
     let metrics =
         Arc::new(Metrics::new(&replica, config.metrics.clone(), log.dropped_lines.clone()));
-    (public.tls, public.open) = (tls.clone(), metrics.connections.clone());
+    public.open = metrics.connections.clone();
     public.max_connections = fit_file_limit(config.limits.max_connections);
     let handler = RequestHandler::new(
         replica.clone(),
@@ -93,8 +93,7 @@ async fn serve(
         traces.clone(),
     );
     public.handler = Some(handler.into());
-    let guard =
-        Arc::new(AdminSettings::new(config.admin_token.clone(), config.admin_hosts.clone()));
+    let guard = Arc::new(AdminSettings::new(config.admin_tokens(), config.admin_hosts.clone()));
 
     let (tasks, stopping) = (TaskTracker::new(), &replica.stopping);
     tasks.spawn(public.serve(routes::health(&replica), tasks.clone(), stopping.clone()));
@@ -115,15 +114,15 @@ async fn serve(
         replica: replica.clone(),
         metrics,
         admin: guard,
-        tls,
+        certificates,
     });
     if let Some(reloader) = &reloader {
         reloader.store_digests().await;
     }
     tracing::info!(%address, admin = %admin_address, version = env!("CARGO_PKG_VERSION"), "serving");
     announce(&format!(
-        "listening on {scheme}://{address}\nmetrics on http://{admin_address}/metrics\n\
-         console on http://{admin_address}/"
+        "listening on {scheme}://{address}\nmetrics on {admin_scheme}://{admin_address}/metrics\n\
+         console on {admin_scheme}://{admin_address}/"
     ));
 
     let outcome = tokio::select! {

@@ -1,8 +1,7 @@
 //! Applying a changed configuration to the running gateway.
 
-use super::tls;
+use super::tls::Certificates;
 use crate::config::{Files, Loaded, Reload, Sources, Values};
-use arc_swap::ArcSwap;
 use qferry_api::admin::AdminSettings;
 use qferry_api::metrics::Metrics;
 use qferry_contract::KeyValueStore;
@@ -13,7 +12,6 @@ use std::time::Duration;
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
-use tokio_rustls::rustls::ServerConfig;
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 
@@ -27,11 +25,11 @@ pub struct Reloader {
     pub replica: Arc<Replica>,
     pub metrics: Arc<Metrics>,
     pub admin: Arc<AdminSettings>,
-    pub tls: Option<Arc<ArcSwap<ServerConfig>>>,
+    pub certificates: Certificates,
 }
 
-/// A reload that has been read and checked, with its certificate.
-type Candidate = (Reload, Option<Arc<ServerConfig>>);
+/// A reload that has been read and checked, with its certificates.
+type Candidate = (Reload, Certificates);
 
 impl Reloader {
     /// Reloads after each SIGHUP, and after each change to a file. It returns only if the runtime fails.
@@ -89,19 +87,17 @@ impl Reloader {
     /// Returns the keys that have changed.
     async fn apply(
         &mut self,
-        (reload, tls): Candidate,
+        (reload, certificates): Candidate,
         is_asked: bool,
     ) -> anyhow::Result<Vec<String>> {
         let Reload { loaded, mut changed, needing_restart } = reload;
         let config = &loaded.config;
         self.replica.reconfigure(config.router(&loaded.library), config.access()).await?;
         self.replica.triggers.functions.replace(&config.functions);
-        self.admin.replace_token(config.admin_token.clone());
-        if let Some((slot, tls)) = self.tls.as_ref().zip(tls) {
-            slot.store(tls);
-        }
-        let mut certificate = config.tls.iter().map(|tls| &tls.cert_file);
-        if certificate.any(|file| !loaded.files.agree_on(&self.running.files, file)) {
+        self.admin.replace_tokens(config.admin_tokens());
+        self.certificates.replace(&certificates);
+        let is_new = |file| !loaded.files.agree_on(&self.running.files, file);
+        if config.certificates().any(|(_, tls)| is_new(&tls.cert_file)) {
             changed.push("the certificate".into());
         }
         // A database's token may be replaced every few minutes, which is no reason to do all this.
@@ -143,13 +139,13 @@ fn read(running: &Loaded, sources: &Sources, seen: Files) -> (Files, anyhow::Res
     }
     let mut files = Files::default();
     let candidate = Reload::read(running, sources, &mut files).and_then(|mut reload| {
-        let tls = reload.loaded.config.tls.as_ref().map(|it| tls::read(it, &mut files));
+        let certificates = Certificates::read(&reload.loaded.config, &mut files);
         reload.loaded.files = files.clone();
-        Ok((reload, tls.transpose()?))
+        Ok((reload, certificates?))
     });
     if candidate.is_err() {
         // The error may be about the certificate, which is then watched for its correction.
-        running.config.tls.iter().for_each(|it| drop(tls::read(it, &mut files)));
+        drop(Certificates::read(&running.config, &mut files));
     }
     (files, candidate)
 }

@@ -1,8 +1,9 @@
 //! The console's API, and its guards. `gateway/console/tests` has it in a browser.
 
-use crate::harness::{Gateway, bodies, eventually, start};
+use crate::harness::{Gateway, arn, bodies, eventually, redrive_to, start};
 use crate::moves::{drain, fill_dead_letter_queue};
 use crate::replicas::replicas;
+use crate::sns_client::Endpoint;
 use qferry_servers::Postgres;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -20,7 +21,7 @@ impl Gateway {
         (status, text.parse().unwrap_or(Value::String(text)))
     }
 
-    async fn shown(&self, path: &str) -> Value {
+    pub async fn shown(&self, path: &str) -> Value {
         let (status, answer) = self.admin(path, None).await;
         assert_eq!(status, 200, "{answer}");
         answer
@@ -33,7 +34,7 @@ impl Gateway {
     }
 }
 
-fn column<'a>(rows: &'a Value, name: &str) -> Vec<&'a str> {
+pub fn column<'a>(rows: &'a Value, name: &str) -> Vec<&'a str> {
     rows.as_array().unwrap().iter().map(|row| row[name].as_str().unwrap()).collect()
 }
 
@@ -77,6 +78,8 @@ async fn looking_at_messages_claims_none_and_a_blocked_group_is_named() {
         let received = gateway.receive("q.fifo", 0).await;
         assert_eq!(bodies(&received), sent[..10]);
         assert_eq!(received[0]["Attributes"]["ApproximateReceiveCount"], "1");
+        assert_eq!(gateway.shown("queues/q.fifo").await["blocked_groups"], json!([]));
+        gateway.hide("q.fifo", &received[0], 0).await;
         let blocked = gateway.shown("queues/q.fifo").await["blocked_groups"][0].take();
         assert_eq!((&blocked["group"], &blocked["head"]), (&json!("g"), &received[0]["MessageId"]));
     }
@@ -99,6 +102,103 @@ async fn an_operator_sends_redrives_and_purges() {
     assert_eq!(gateway.visible("q").await, 1);
     assert_eq!(gateway.admin("queues/q/purge", Some(json!({ "confirm": "q" }))).await.0, 200);
     assert_eq!(gateway.visible("q").await, 0);
+}
+
+#[tokio::test]
+async fn an_operators_redrive_passes_over_a_message_that_came_from_no_queue() {
+    let gateway = start("").await;
+    fill_dead_letter_queue(&gateway, "q", "dead", 0).await;
+    gateway.send("dead", "9").await;
+    for body in ["1", "2"] {
+        gateway.send("q", body).await;
+        gateway.hide("q", &gateway.take("q", body).await, 0).await;
+        assert!(gateway.receive("q", 0).await.is_empty());
+    }
+    for (request, moved, left_behind) in [
+        (json!({ "per_second": 10 }), vec![1, 2], 1),
+        (json!({ "destination": arn("q") }), vec![9], 0),
+    ] {
+        assert_eq!(gateway.admin("queues/dead/redrive", Some(request)).await.0, 200);
+        let task = async || gateway.shown("queues/dead").await["redrive"].take();
+        eventually(async || {
+            task().await["status"] == "COMPLETED" && gateway.visible("dead").await == left_behind
+        })
+        .await;
+        assert_eq!(
+            (drain(&gateway, "q").await, &task().await["left_behind"]),
+            (moved, &json!(left_behind))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_dead_letter_queue_that_is_filling_has_traffic_and_comes_first() {
+    let mut gateway = start("").await;
+    for number in 0..6 {
+        gateway.create(&format!("dead-{number}"), json!({})).await;
+        gateway.create(&format!("q-{number}"), redrive_to(&format!("dead-{number}"))).await;
+        for _ in 0..if number < 5 { 2 } else { 0 } {
+            gateway.send(&format!("dead-{number}"), "old").await;
+        }
+    }
+    gateway.restart().await;
+    gateway.send("q-5", "poison").await;
+    gateway.hide("q-5", &gateway.take("q-5", "poison").await, 0).await;
+    assert!(gateway.receive("q-5", 0).await.is_empty());
+    let first = async || gateway.shown("overview").await["dead_letters"][0].take();
+    eventually(async || first().await["name"] == "dead-5" && first().await["is_growing"] == true)
+        .await;
+    let steps = gateway.shown("queues?search=dead-5").await["queues"][0]["rates"]["steps"].take();
+    assert!(steps.as_array().unwrap().contains(&json!([1, 0, 0, 0])), "{steps}");
+    let sorted = gateway.shown("queues?sort=visible&pattern=*-5").await;
+    assert_eq!(column(&sorted["queues"], "name"), ["dead-5", "q-5"]);
+    assert_eq!(gateway.admin("queues?sort=colour", None).await.0, 400);
+}
+
+#[tokio::test]
+async fn a_duplicate_is_not_reported_as_sent() {
+    let gateway = start("queues = [{ name = 'q.fifo' }]").await;
+    let message = json!({ "body": "1", "group": "g", "dedup_id": "d" });
+    for is_duplicate in [false, true] {
+        assert_eq!(
+            gateway.admin("queues/q.fifo/send", Some(message.clone())).await.1["duplicate"],
+            is_duplicate
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_subscription_shows_its_filter_its_failure_and_its_dead_letter_queue() {
+    let gateway = start("topics = [{ name = 't' }]\nqueues = [{ name = 'dead' }]").await;
+    let (filter, to_dead) = (
+        r#"{"kind":[{"exists":false}]}"#,
+        json!({ "deadLetterTargetArn": arn("dead") }).to_string(),
+    );
+    let mut endpoint = Endpoint::start().await;
+    endpoint.join(&gateway, &[("FilterPolicy", filter), ("RedrivePolicy", &to_dead)]).await;
+    endpoint.statuses.lock().push_back(404);
+    let tagged = [
+        ("Message", "m"),
+        ("MessageAttributes.entry.1.Name", "other"),
+        ("MessageAttributes.entry.1.Value.DataType", "String"),
+        ("MessageAttributes.entry.1.Value.StringValue", "1"),
+    ];
+    gateway.sns("Publish", &tagged).await;
+    let subscription = async || gateway.shown("topics/t").await["subscriptions"][0].take();
+    eventually(async || subscription().await["last_error"]["is_current"] == true).await;
+    let failing = subscription().await;
+    assert!(failing["last_error"]["error"].as_str().unwrap().contains("404"), "{failing}");
+    assert_eq!(
+        (&failing["filter"], &failing["dead_letter_queue"]),
+        (&json!(filter), &json!("dead"))
+    );
+    assert_eq!(gateway.shown("queues/dead").await["dead_letter_topics"], json!(["t"]));
+    assert_eq!(column(&gateway.shown("overview").await["dead_letters"], "name"), ["dead"]);
+    assert!(gateway.shown("topics/t").await["events"]["delivered"].is_null());
+
+    gateway.sns("Publish", &tagged).await;
+    eventually(async || subscription().await["last_error"]["is_current"] == false).await;
+    assert_eq!(gateway.shown("topics/t").await["events"]["delivered"], 1);
 }
 
 #[tokio::test]

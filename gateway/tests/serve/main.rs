@@ -3,6 +3,7 @@
 
 mod access;
 mod accounts;
+mod admin;
 mod assisted;
 mod audit;
 mod aws;
@@ -16,6 +17,7 @@ mod encryption;
 mod estate;
 mod harness;
 mod import;
+mod messages;
 mod moves;
 mod observe;
 mod operations;

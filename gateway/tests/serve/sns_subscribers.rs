@@ -108,7 +108,7 @@ async fn a_stalled_or_throttled_subscriber_delays_only_itself() {
         throttled.next().await;
     }
     assert!(began.elapsed() >= Duration::from_secs(3));
-    eventually(async || count(&gateway, "delivered").await == 3 + 16).await;
+    eventually(async || count(&gateway, "delivered").await == 16).await;
 }
 
 #[tokio::test]

@@ -50,6 +50,8 @@ pub struct AuditedCall<'a> {
     pub kind: Kind,
     /// `None` unless the caller has been authenticated.
     pub caller: Option<Caller>,
+    /// The caller is an operator who gave the read-only token.
+    pub is_read_only: bool,
     /// The configured key that a caller named, and failed to sign with.
     pub claimed_key: Option<String>,
     pub outcome: Outcome,
@@ -66,6 +68,7 @@ impl<'a> AuditedCall<'a> {
             name: "Unknown".into(),
             kind: Kind::Unrecorded,
             caller: None,
+            is_read_only: false,
             claimed_key: None,
             outcome: Outcome::Abandoned,
         }
@@ -90,7 +93,10 @@ impl Drop for AuditedCall<'_> {
         log.record(&Event {
             service: self.service,
             name: &self.name,
-            identity: self.caller.as_ref().map_or(unknown, Identity::of),
+            identity: match &self.caller {
+                Some(_) if self.is_read_only => Identity::ReadOnlyOperator,
+                caller => caller.as_ref().map_or(unknown, Identity::of),
+            },
             address: self.address,
             request_id: self.request_id,
             resources: &arns.iter().map(String::as_str).collect::<Vec<_>>(),

@@ -24,6 +24,11 @@ const LATEST: &str = "history-latest/";
 /// It is longer than any message stays.
 const LATEST_LASTS: Duration = Duration::from_secs(30 * 86_400);
 
+/// The queues that have more visible messages than in the round before, and how many more.
+const GROWTH: &str = "history-growth";
+const GROWTH_LASTS: Duration = Duration::from_secs(150);
+const MOST_GROWING: usize = 1000;
+
 /// Each replica's queues that have had traffic in the last minute.
 const ACTIVE: &str = "history-active/";
 const ACTIVE_LASTS: Duration = Duration::from_secs(150);
@@ -54,6 +59,31 @@ pub fn series_of(queue: &FullName) -> String {
 pub async fn latest(store: &Store, queue: &FullName) -> Result<Contents> {
     let entry = store.read(&[format!("{LATEST}{queue}")]).await?.pop().flatten();
     Ok(entry.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default())
+}
+
+/// It is empty unless a queue grew in this minute's round or in the one before.
+pub async fn growth(store: &Store, now: Minute) -> Result<BTreeMap<FullName, u64>> {
+    let entry = store.read(&[GROWTH.into()]).await?.pop().flatten();
+    let stored = entry.and_then(|it| serde_json::from_str::<(Minute, Vec<_>)>(&it).ok());
+    Ok(stored
+        .filter(|(minute, _)| now - minute <= 1)
+        .into_iter()
+        .flat_map(|(_, all)| all)
+        .collect())
+}
+
+async fn store_growth(
+    store: &Store,
+    minute: Minute,
+    mut grown: Vec<(FullName, u64)>,
+) -> Result<()> {
+    if grown.is_empty() {
+        return Ok(());
+    }
+    grown.sort_by_key(|(_, more)| std::cmp::Reverse(*more));
+    grown.truncate(MOST_GROWING);
+    let entry = (GROWTH.into(), serde_json::json!((minute, grown)).to_string());
+    store.write(&[entry], GROWTH_LASTS).await
 }
 
 /// Has a queue on a billed backend sampled for the next day.
@@ -119,9 +149,12 @@ impl Sampler {
             stream::iter(urgent.into_iter().chain(quiet)).map(sample).buffer_unordered(AT_ONCE);
         sampled.extend(samples.take_until(sleep(ROUND_LIMIT)).boxed().collect::<Vec<_>>().await);
 
-        let mut changed = Vec::new();
+        let (mut changed, mut grown) = (Vec::new(), Vec::new());
         for (name, after) in sampled {
             let before = latest.get(&name).copied().unwrap_or_default();
+            let more =
+                after.visible.zip(before.visible).map(|(now, then)| now.saturating_sub(then));
+            grown.extend(more.filter(|more| *more > 0).map(|more| (name.clone(), more)));
             if before != after {
                 self.changes.add(&series_of(&name), minute, Change { before, after });
                 changed.push((format!("{LATEST}{name}"), serde_json::json!(after).to_string()));
@@ -129,6 +162,7 @@ impl Sampler {
         }
         self.changes.store(store, minute).await?;
         entries::write_all(store, &changed, LATEST_LASTS).await?;
+        store_growth(store, minute, grown).await?;
         self.rounds.add(ROUNDS, minute, ());
         self.rounds.store(store, minute).await
     }

@@ -17,6 +17,8 @@ pub enum Count {
     EmptyReceives,
     Deduplicated,
     DeadLettered,
+    /// The dead letters that a queue has been given. AWS has no metric for them.
+    DeadLettersAdded,
     Delivered,
     Failed,
     FilteredOut,

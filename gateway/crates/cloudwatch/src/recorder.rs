@@ -7,6 +7,8 @@ use crate::traffic::{self, Meter, Traffic};
 use qferry_contract::{Micros, Result, random};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::topics::TopicCatalog;
+use qferry_rules::accounts::FullName;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Mutex;
@@ -42,22 +44,32 @@ impl History {
         self.catalog.store.timestamp(self.catalog.store.known_time())
     }
 
+    /// The minute that is under way. Its points are not complete.
+    pub fn present_minute(&self) -> Minute {
+        self.now() / MINUTE
+    }
+
+    /// By how many visible messages each queue grew between two recent samples, if it grew.
+    pub async fn growth(&self) -> Result<BTreeMap<FullName, u64>> {
+        depths::growth(&self.catalog.store, self.present_minute()).await
+    }
+
     /// The control store logs its own failures, and the next minute tries again.
     pub async fn keep_recording(&self) {
         let mut sampler = Sampler::new(self.replica, self.reads_billed);
         loop {
-            let ending = self.now() / MINUTE;
+            let ending = self.present_minute();
             sleep(Duration::from_micros((MINUTE - self.now().rem_euclid(MINUTE)) as u64)).await;
             let _ = self.store_traffic(ending).await;
             // The round needs to know which queues the other replicas have served.
             sleep(STORED_WITHIN).await;
-            let _ = sampler.round(&self.catalog, self.now() / MINUTE).await;
+            let _ = sampler.round(&self.catalog, self.present_minute()).await;
         }
     }
 
     /// For a shutdown, which does not wait for the minute to end.
     pub async fn store_last_traffic(&self) {
-        let _ = self.store_traffic(self.now() / MINUTE).await;
+        let _ = self.store_traffic(self.present_minute()).await;
     }
 
     async fn store_traffic(&self, minute: Minute) -> Result<()> {

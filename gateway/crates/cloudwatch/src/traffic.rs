@@ -54,6 +54,7 @@ impl Meter {
                 (Count::EmptyReceives, &of.empty_receives),
                 (Count::Deduplicated, &of.deduplicated),
                 (Count::DeadLettered, &of.dead_lettered),
+                (Count::DeadLettersAdded, &of.dead_letters_added),
             ];
             let counts = counters.map(|(count, counter)| (count, counter.load(Relaxed))).into();
             (

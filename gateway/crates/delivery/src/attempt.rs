@@ -16,13 +16,14 @@ use std::sync::Arc;
 const DEAD_LETTER_RETRY_SECONDS: u32 = 20;
 
 /// Delivers the `claimed` messages of an outbox, and settles each there or hides it until its retry.
+/// If any failed, it returns the reason for the first.
 pub async fn deliver(
     destination: &dyn Destination,
     to: Recipient<'_>,
     client: &Arc<QueueClient>,
     outbox: &LeasedQueue,
     claimed: Vec<Delivery>,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let delete =
         |it: &Delivery| Settlement { receipt: it.receipt.clone(), disposal: Disposal::Delete };
     let (mut batch, mut settlements) = (Vec::new(), Vec::new());
@@ -46,6 +47,10 @@ pub async fn deliver(
 
     let batch: Vec<_> = batch.iter().collect();
     let outcomes = destination.deliver(to, &batch).await;
+    let failure = outcomes.iter().find_map(|outcome| match outcome {
+        Err(DeliveryError::Temporary(why) | DeliveryError::Permanent(why)) => Some(why.clone()),
+        Ok(()) => None,
+    });
     let (mut retries, mut finished) = (Vec::new(), Vec::new());
     for (pending, wait) in batch.iter().zip(conclude(to, &batch, outcomes).await) {
         match wait {
@@ -64,7 +69,7 @@ pub async fn deliver(
     if verdicts.iter().all(|it| *it == Verdict::Done) && !may_have_been_copied(to, outbox).await {
         destination.confirm(to, &finished).await;
     }
-    Ok(())
+    Ok(failure)
 }
 
 /// Whether a move of a FIFO topic may have copied messages of `outbox` before they were settled.
@@ -130,7 +135,9 @@ async fn conclude(
 }
 
 fn report(to: Recipient, pending: &PendingDelivery, event: &'static str, why: &str) {
-    to.topic.count(to.kind.protocol, event, 1);
+    // A request to confirm is no message of the topic's. Its failures are still counted.
+    let is_counted = pending.notice.kind == NOTIFICATION || event != "delivered";
+    to.topic.count(to.kind.protocol, event, is_counted.into());
     let (subscription, id, attempts) =
         (&to.subscription.arn, &pending.notice.message_id, pending.delivery.message.receives);
     match event {

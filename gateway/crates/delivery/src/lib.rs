@@ -13,6 +13,7 @@ mod destinations;
 pub mod filtering;
 pub mod functions;
 mod kind;
+pub mod last_error;
 pub mod notification;
 pub mod replay;
 pub mod signing;

@@ -4,6 +4,7 @@ use crate::attempt;
 use crate::context::Context;
 use crate::destination::Destination;
 use crate::destinations::Destinations;
+use crate::last_error::Reporter;
 use crate::notification::Recipient;
 use crate::replay::{self, Step};
 use qferry_contract::timing::{LEASE, Lease, Leased};
@@ -61,6 +62,7 @@ pub async fn keep_delivering(
                         client: topic.state.client.for_outbox().into(),
                         batch: LEAST_BATCH,
                         replayed: None,
+                        errors: Reporter::default(),
                     };
                     tasks::spawn(worker.run(Arc::clone(&destinations)));
                 }
@@ -101,6 +103,7 @@ struct Worker {
     batch: usize,
     /// The replay that is known to be done.
     replayed: Option<Uuid>,
+    errors: Reporter,
 }
 
 type Current = (Arc<LiveTopic>, Arc<LiveSubscription>);
@@ -171,10 +174,14 @@ impl Worker {
         let to = Recipient { context: &context, topic: &topic, subscription: &subscription, kind };
         let outcome =
             Box::pin(attempt::deliver(destination, to, &self.client, &outbox, claimed)).await;
+        if let Ok(failure) = &outcome {
+            let (store, now) = (&context.catalog.store, context.clock.now());
+            Box::pin(self.errors.note(store, self.id, failure.clone(), now)).await;
+        }
         if let Some(rate) = rate {
             sleep_until(began + Duration::from_secs(count as u64) / rate).await;
         }
-        outcome
+        outcome.map(drop)
     }
 
     /// Takes a step of the subscription's replay, and says whether deliveries may go on. Replayed

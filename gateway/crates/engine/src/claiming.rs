@@ -240,6 +240,10 @@ impl DeadLetterQueue for Target {
         self.queue.client.wake();
     }
 
+    fn count_arrivals(&self, count: usize) {
+        self.queue.client.count_added_dead_letters(count);
+    }
+
     async fn ingest(&self, letters: &[Ingested]) -> qferry_contract::Result<()> {
         moving::ingest(&self.store, &self.queue, letters).await
     }

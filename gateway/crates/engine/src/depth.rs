@@ -25,10 +25,13 @@ impl Contents {
             counts = [read.visible, read.in_flight, read.delayed];
         }
         let [visible, in_flight, delayed] = [0, 1, 2].map(|at| counts[at].filter(|_| offered[at]));
-        let oldest = match queue.client.backend.call(true, |to| to.oldest(&queue.native)).await {
-            Err(error) if error.kind == ErrorKind::Refused => None,
-            sent_at => Some(sent_at?.unwrap_or(0)),
-        };
+        let mut oldest = oldest_at(queue).await?;
+        if let Some(source) = queue.source_being_copied() {
+            // If the source does not say, the age is unknown: the oldest message is likely to be there.
+            let there = oldest_at(source).await.ok().flatten();
+            oldest = oldest.zip(there).map(|(here, there)| here.into_iter().chain(there).min());
+        }
+        let oldest = oldest.map(|sent_at| sent_at.unwrap_or(0));
         Ok(Self { visible, in_flight, delayed, oldest })
     }
 
@@ -37,5 +40,13 @@ impl Contents {
         self.oldest.map(
             |sent_at| if sent_at == 0 { 0 } else { ((now - sent_at) / seconds(1)).max(0) as u64 },
         )
+    }
+}
+
+/// `None` is unknown, and `Some(None)` is an empty placement.
+async fn oldest_at(side: &LiveQueue) -> Result<Option<Option<Micros>>> {
+    match side.client.backend.call(true, |to| to.oldest(&side.native)).await {
+        Err(error) if error.kind == ErrorKind::Refused => Ok(None),
+        sent_at => sent_at.map(Some),
     }
 }

@@ -108,12 +108,21 @@ impl LiveQueue {
         })
     }
 
+    pub fn source_being_copied(&self) -> Option<&Self> {
+        self.source().filter(|_| self.record.moving.stage() == Some(Stage::Copying))
+    }
+
+    /// The placements that may have messages. A move's source comes first, since a message is stored
+    /// at the target before it leaves the source: whoever reads them in this order misses none.
+    pub fn holders(&self) -> impl Iterator<Item = &Self> {
+        self.holder().into_iter().chain([self])
+    }
+
     /// While a move copies, these are the sums over both placements. A source that does not answer
     /// is left out.
     pub async fn counts(&self) -> Result<Counts> {
         let here = self.client.counts_or_estimates(&self.native).await?;
-        let copying = self.record.moving.stage() == Some(Stage::Copying);
-        let Some(source) = self.source().filter(|_| copying) else { return Ok(here) };
+        let Some(source) = self.source_being_copied() else { return Ok(here) };
         let there = source.client.counts_or_estimates(&source.native).await.unwrap_or_default();
         let sum = |here: Option<u64>, there: Option<u64>| Some(here? + there.unwrap_or(0));
         Ok(Counts {

@@ -35,6 +35,11 @@ impl From<Attribute> for AttributeValue {
 }
 
 impl AttributeValue {
+    /// The value as a client writes it, which for a binary one is base64.
+    pub fn text(&self) -> &str {
+        self.string_value.as_ref().or(self.binary_value.as_ref()).map_or("", String::as_str)
+    }
+
     /// Reads a `Number.Array`. SNS's guide to filters uses this type, but SQS's rule would refuse
     /// its value as not a number.
     pub fn as_number_array(&self, name: &str) -> Option<Attribute> {

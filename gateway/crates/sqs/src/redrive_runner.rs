@@ -3,19 +3,19 @@
 //! One replica holds a task under a lease. When the lease ends, any replica takes it up.
 
 use crate::redrive_tasks::MAX_PER_SECOND;
+use crate::redriving;
 use crate::state::Sqs;
 use qferry_contract::timing::{JOB_LEASE, micros, while_leased};
 use qferry_contract::{
-    Change, Claim, Delivery, Disposal, Ingested, Message, Micros, Receive, Settlement, random,
-    tasks,
+    Change, Claim, Delivery, Disposal, Ingested, Micros, Receipt, Receive, Settlement,
+    VisibilityChange, random, tasks,
 };
 use qferry_control::records::{RedriveTask, Stage, TaskStatus};
 use qferry_engine::moving;
 use qferry_engine::queue::LiveQueue;
-use qferry_profiles::Demand;
-use qferry_rules::error::{ApiError, Code, Result};
-use qferry_rules::names::split_arn;
-use std::collections::BTreeMap;
+use qferry_rules::batch::MAX_ENTRIES;
+use qferry_rules::error::{Code, Result};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -64,26 +64,33 @@ async fn run(sqs: &Sqs, mut task: RedriveTask, resumed: bool) -> Result<()> {
     // The earlier runner may have died with messages hidden, and they are still to be moved.
     let hidden_for = if resumed { HIDDEN_SECONDS + 1 } else { 0 };
     let leftovers_until = Instant::now() + Duration::from_secs(hidden_for.into());
+    let mut left_behind = LeftBehind::default();
     while task.status.is_active() && !sqs.stopping.is_cancelled() {
         let (began, mut step) = (Instant::now(), Step::default());
         let left = task.to_move.map_or(u64::MAX, |total| total.saturating_sub(task.moved));
         let size = u64::from(rate.div_ceil(10)).min(left) as usize;
         if task.status == TaskStatus::Running && size > 0 {
-            move_some(sqs, &task, size, &mut step).await?;
+            move_some(sqs, &task, size, &mut step, &mut left_behind).await?;
         }
-        let finished = step.moved as u64 >= left || (step.moved == 0 && began >= leftovers_until);
-        let record = |task: &mut RedriveTask| step.add_to(task, finished);
+        let handled = step.moved + step.newly_left;
+        let finished = step.moved as u64 >= left || (handled == 0 && began >= leftovers_until);
+        let record = |task: &mut RedriveTask| {
+            task.left_behind = task.left_behind.max(left_behind.0.len() as u64);
+            step.add_to(task, finished);
+        };
         let Some(saved) = update(sqs, &task, record).await? else { return Ok(()) };
         task = saved;
-        let pause = Duration::from_secs_f64(step.moved as f64 / f64::from(rate));
-        tokio::time::sleep_until(began + if step.moved == 0 { IDLE_PAUSE } else { pause }).await;
+        let pause = Duration::from_secs_f64(handled as f64 / f64::from(rate));
+        tokio::time::sleep_until(began + if handled == 0 { IDLE_PAUSE } else { pause }).await;
     }
+    left_behind.release(sqs, &task).await;
     Ok(())
 }
 
 #[derive(Default)]
 struct Step {
     moved: usize,
+    newly_left: usize,
     failure: Option<String>,
 }
 
@@ -120,7 +127,13 @@ async fn update(
     Ok(None)
 }
 
-async fn move_some(sqs: &Sqs, task: &RedriveTask, size: usize, step: &mut Step) -> Result<()> {
+async fn move_some(
+    sqs: &Sqs,
+    task: &RedriveTask,
+    size: usize,
+    step: &mut Step,
+    left_behind: &mut LeftBehind,
+) -> Result<()> {
     let source = sqs.catalog.cached(&task.source).await?;
     let source = source.filter(|queue| queue.record.incarnation == task.source_incarnation);
     let source = source.ok_or_else(qferry_contract::Error::fenced)?;
@@ -145,6 +158,12 @@ async fn move_some(sqs: &Sqs, task: &RedriveTask, size: usize, step: &mut Step) 
         }
     }
 
+    if task.caller.is_operator && task.destination_arn.is_none() {
+        let before = left_behind.0.len();
+        left_behind.take_from(&mut deliveries, source.attributes.fifo);
+        step.newly_left = left_behind.0.len() - before;
+    }
+
     let now = sqs.catalog.store.timestamp(sqs.catalog.store.now().await?);
     let (moves, failure) = route(sqs, task, &deliveries, now).await?;
     step.failure = failure;
@@ -155,9 +174,7 @@ async fn move_some(sqs: &Sqs, task: &RedriveTask, size: usize, step: &mut Step) 
     let unmoved = deliveries.split_off(step.moved);
     let delete = |it: Delivery| Settlement { receipt: it.receipt, disposal: Disposal::Delete };
     source.client.settle(&source.native, deliveries.into_iter().map(delete).collect()).await?;
-    // Where the claim was not counted, there is no receive to take back.
-    let change = if can.uncounted_claims { Change::HideFor(0) } else { Change::Undeliver };
-    source.client.release(&source.native, unmoved, change).await;
+    source.client.release(&source.native, unmoved, releasing(&source)).await;
     Ok(())
 }
 
@@ -177,58 +194,60 @@ async fn route(
         else {
             return Ok((moves, Some("CouldNotDetermineMessageSource".into())));
         };
-        let (destination, envelope) = match destination_for(sqs, task, arn, message).await {
-            Ok(found) => found,
-            Err(error) if error.code.is_senders_fault() => {
-                return Ok((moves, Some(error.code.query_code().into())));
-            }
-            Err(outage) => return Err(outage),
-        };
-        let delay = qferry_contract::seconds(destination.attributes.delay_seconds);
-        let not_before = (delay > 0).then_some(now + delay);
-        let (_, messages) = moves.entry(arn.clone()).or_insert((destination, Vec::new()));
-        messages.push(Ingested { message: as_new(message, envelope, now), not_before });
+        let way = (&task.source, arn.as_str());
+        let (destination, new) =
+            match redriving::prepare(sqs, &task.caller, way, message, now).await {
+                Ok(found) => found,
+                Err(error) if error.code.is_senders_fault() => {
+                    return Ok((moves, Some(error.code.query_code().into())));
+                }
+                Err(outage) => return Err(outage),
+            };
+        moves.entry(arn.clone()).or_insert((destination, Vec::new())).1.push(new);
     }
     Ok((moves, None))
 }
 
-async fn destination_for(
-    sqs: &Sqs,
-    task: &RedriveTask,
-    arn: &str,
-    message: &Message,
-) -> Result<(Arc<LiveQueue>, bytes::Bytes)> {
-    let gone = || ApiError::from(qferry_contract::Error::fenced());
-    let (_, name) = split_arn(arn).ok_or_else(gone)?;
-    // A redrive stays within its account and region, whatever an older ARN may say of those.
-    let queue =
-        sqs.catalog.cached(&task.source.sibling(name).ok_or_else(gone)?).await?.ok_or_else(gone)?;
-    sqs.access.load().authorize(
-        &task.caller,
-        "SendMessage",
-        &queue.account,
-        name,
-        queue.attributes.policy.as_ref(),
-    )?;
-    let envelope = sqs.keys.sealed_for(&queue, &message.envelope).await?;
-    queue.require(Demand::EnvelopeBytes(envelope.len() as u64))?;
-    if queue.attributes.fifo != task.source.short().ends_with(".fifo") {
-        return Err(Code::InvalidParameter.because("The queues are of different types."));
+/// The messages that an operator's task passes over, since they were sent straight to the
+/// dead-letter queue. A client's task fails on the first of them, as on AWS.
+#[derive(Default)]
+struct LeftBehind(BTreeMap<Uuid, Receipt>);
+
+impl LeftBehind {
+    /// Beyond this many, the next one fails the task.
+    const MOST: usize = 10_000;
+
+    /// Takes them out of `claimed`, with the messages behind them in a FIFO group. They stay hidden, so
+    /// that the next claim finds others.
+    fn take_from(&mut self, claimed: &mut Vec<Delivery>, is_fifo: bool) {
+        let mut blocked = BTreeSet::new();
+        claimed.retain(|Delivery { message, receipt }| {
+            let stays = blocked.contains(&message.group)
+                || (message.dead_letter_source.is_none() && self.0.len() < Self::MOST);
+            if stays {
+                blocked.extend(is_fifo.then(|| message.group.clone()));
+                self.0.insert(message.id, receipt.clone());
+            }
+            !stays
+        });
     }
-    Ok((queue, envelope))
+
+    /// If this fails, they are visible again when their time is up.
+    async fn release(self, sqs: &Sqs, task: &RedriveTask) {
+        if !self.0.is_empty()
+            && let Ok(Some(source)) = sqs.catalog.cached(&task.source).await
+        {
+            let change = releasing(&source);
+            let all: Vec<_> =
+                self.0.into_values().map(|receipt| VisibilityChange { receipt, change }).collect();
+            for some in all.chunks(MAX_ENTRIES) {
+                let _ = source.client.change_visibility(&source.native, some.to_vec()).await;
+            }
+        }
+    }
 }
 
-/// The new id is derived from the old, so that a FIFO queue recognises the message if a step is
-/// repeated.
-fn as_new(message: &Message, envelope: bytes::Bytes, now: Micros) -> Message {
-    Message {
-        id: Uuid::new_v5(&message.id, &message.sent_at.to_be_bytes()),
-        envelope,
-        group: message.group.clone(),
-        sequence: None,
-        sent_at: now,
-        receives: 0,
-        first_received_at: None,
-        dead_letter_source: None,
-    }
+/// Where the claim was not counted, there is no receive to take back.
+fn releasing(source: &LiveQueue) -> Change {
+    if source.card.capabilities.uncounted_claims { Change::HideFor(0) } else { Change::Undeliver }
 }

@@ -100,6 +100,7 @@ pub async fn start_message_move_task(call: &Call<'_>, request: TaskRequest) -> R
         started_at: store.timestamp(now),
         to_move: source.client.counts(&source.native).await?.visible,
         moved: 0,
+        left_behind: 0,
         status: TaskStatus::Running,
         failure: None,
         runner: None,

@@ -64,6 +64,9 @@ pub struct Sent {
     md5_of_attributes: Option<String>,
     #[serde(rename = "MD5OfMessageSystemAttributes", skip_serializing_if = "Option::is_none")]
     md5_of_system_attributes: Option<String>,
+    /// Whether a FIFO queue dropped the message as a duplicate. `None` if its backend does not say.
+    #[serde(skip)]
+    pub is_duplicate: Option<bool>,
 }
 
 pub async fn send_message(call: &Call<'_>, send: Send) -> Result<Sent> {
@@ -83,6 +86,55 @@ pub async fn send_message_batch(
     };
     let outcomes = call.on_queue(request.queue_url.as_deref(), work).await?;
     Ok(BatchResult::of(entries.into_iter().map(|entry| entry.id), outcomes))
+}
+
+/// How far an operator's load has come.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Loaded {
+    pub sent: usize,
+    /// The messages that a FIFO queue is known to have dropped as duplicates.
+    pub duplicates: usize,
+    /// The first message that failed, by its position in the call, and why.
+    pub failure: Option<(usize, String)>,
+}
+
+/// Sends any number of messages in order, unless one of them would be refused or `is_dry_run`.
+pub async fn load(
+    call: &Call<'_>,
+    queue: &LiveQueue,
+    sends: &[Send],
+    is_dry_run: bool,
+) -> Result<Loaded> {
+    let sealer = call.sqs.keys.sealer_for(queue).await?;
+    let refusal = |(at, send)| Some((at, prepare(call, queue, &sealer, send).err()?.message));
+    let mut loaded =
+        Loaded { failure: sends.iter().enumerate().find_map(refusal), ..Loaded::default() };
+    let mut rest = sends;
+    while loaded.failure.is_none() && !is_dry_run && !rest.is_empty() {
+        let (first, batch) = (sends.len() - rest.len(), next_batch(queue, &mut rest));
+        let work = |queue| send_all(call, queue, batch);
+        let outcomes = call.on_queue(Some(&queue.native.arn), work).await;
+        for (at, outcome) in (first..).zip(outcomes.unwrap_or_else(|error| vec![Err(error)])) {
+            match outcome {
+                Ok(Sent { is_duplicate: Some(true), .. }) => loaded.duplicates += 1,
+                Ok(_) => loaded.sent += 1,
+                Err(error) => loaded.failure = loaded.failure.or(Some((at, error.message))),
+            }
+        }
+    }
+    Ok(loaded)
+}
+
+/// Takes as many messages from the front of `rest` as one backend call is sure to hold.
+fn next_batch<'a>(queue: &LiveQueue, rest: &mut &'a [Send]) -> &'a [Send] {
+    let most = if queue.card.capabilities.bulk_calls { 100 } else { batch::MAX_ENTRIES };
+    let mut bytes = 0;
+    let fitting = rest.iter().take(most).take_while(|send| {
+        bytes += send.counted_bytes();
+        bytes <= MAX_MESSAGE_BYTES as usize
+    });
+    let count = fitting.count().max(1);
+    rest.split_off(..count).unwrap_or_default()
 }
 
 fn check_batch(queue: &LiveQueue, entries: &[Send]) -> Result<()> {
@@ -134,7 +186,11 @@ async fn send_all(
         audit::note_messages([accepted.id]);
         let sequence = accepted.sequence.filter(|_| queue.card.ordering.sequence_on_send);
         let sequence_number = sequence.map(|sequence| sequence.to_string());
-        Ok(Sent { message_id: accepted.id, sequence_number, ..sent })
+        let is_duplicate = match queue.attributes.fifo {
+            true => queue.card.dedup.repeats_first_ids.then_some(accepted.id != sent.message_id),
+            false => Some(false),
+        };
+        Ok(Sent { message_id: accepted.id, sequence_number, is_duplicate, ..sent })
     };
     Ok(outcomes.into_iter().map(|outcome| outcome.and_then(answer)).collect())
 }
@@ -192,6 +248,7 @@ fn prepare(
         md5_of_body: content::md5_of_body(send.body()),
         md5_of_attributes: content::md5_of_attributes(&attributes),
         md5_of_system_attributes: content::md5_of_attributes(trace.as_slice()),
+        is_duplicate: None,
     };
     let envelope = sealer.seal(&Content {
         body: send.body().into(),

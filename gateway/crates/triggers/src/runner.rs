@@ -3,10 +3,11 @@
 use crate::batch::Batch;
 use crate::ledger::{self, Ledger, Wish};
 use crate::state::{Known, Trigger, Triggers};
-use crate::status::{self, KEEP_ERRORS};
+use crate::status;
 use qferry_contract::timing::{JOB_LEASE, LEASE};
 use qferry_contract::{Error, ErrorKind, KeyValueStore, Result, random, tasks};
 use qferry_control::records::read_record;
+use qferry_delivery::last_error::KEEP_ERRORS;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::sync::Arc;

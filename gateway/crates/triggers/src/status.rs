@@ -3,31 +3,14 @@
 use parking_lot::Mutex;
 use qferry_contract::{Micros, Result, seconds};
 use qferry_control::Store;
-use serde::{Deserialize, Serialize};
+use qferry_delivery::last_error::LastError;
 use std::collections::BTreeMap;
-use std::time::Duration;
 use uuid::Uuid;
 
 const PREFIX: &str = "trigger-error/";
-pub(crate) const KEEP_ERRORS: Duration = Duration::from_secs(7 * 86_400);
 
 pub const CALL_OUTCOMES: [&str; 4] = ["succeeded", "failed", "throttled", "unreachable"];
 pub const MESSAGE_EVENTS: [&str; 3] = ["succeeded", "failed", "filtered"];
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LastError {
-    pub error: String,
-    pub at: Micros,
-    /// Something has succeeded since.
-    is_over: bool,
-}
-
-impl LastError {
-    /// An error that is not repeated is taken for one bad message, since a trigger in trouble keeps trying.
-    pub fn is_current(&self, now: Micros) -> bool {
-        !self.is_over && now - self.at < seconds(300)
-    }
-}
 
 #[derive(Default)]
 pub struct Status(Mutex<Seen>);

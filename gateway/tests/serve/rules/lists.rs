@@ -16,6 +16,8 @@ async fn a_queues_page_says_when_it_has_more_sources_or_blocked_groups_than_it_l
         });
         gateway.call("SendMessage", message).await;
         let receive = json!({ "QueueUrl": "dead.fifo", "VisibilityTimeout": 3600 });
+        let first = gateway.call("ReceiveMessage", receive.clone()).await["Messages"][0].take();
+        gateway.hide("dead.fifo", &first, 0).await;
         gateway.call("ReceiveMessage", receive).await;
         let page = gateway.in_console("dead.fifo").await;
         for list in ["dead_letter_sources", "blocked_groups"] {

@@ -1,11 +1,11 @@
 //! The audit record of each request to the admin listener. A new route needs no code here.
 
-use super::guard::AdminSettings;
+use super::guard::{AdminSettings, Permission, only_reads_counts};
 use crate::audited::{AuditedCall, Kind, Outcome};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use http::{Method, StatusCode};
+use http::StatusCode;
 use qferry_contract::random;
 use qferry_engine::audit::Service;
 use qferry_engine::catalog::Catalog;
@@ -25,10 +25,11 @@ pub async fn record(
     let (method, path) = (request.method(), request.uri().path());
     call.name = format!("{method} {path}").chars().take(MAX_NAME_CHARS).collect();
     call.address = request.extensions().get::<Origin>().map(|origin| origin.address);
-    call.caller = settings.admits(request.headers()).then(Caller::operator);
-    let is_reading = matches!(*method, Method::GET | Method::HEAD);
+    let permission = settings.permission_of(request.headers());
+    call.caller = permission.map(|_| Caller::operator());
+    call.is_read_only = permission == Some(Permission::ReadOnly);
     // A command that waits for a finish renews it every second. The request itself was recorded.
-    let is_routine = (is_reading && shows_no_message(path)) || path == "/api/finishes";
+    let is_routine = only_reads_counts(&request) || path == "/api/finishes";
     if call.caller.is_some() && !is_routine {
         call.kind = Kind::Recorded;
     }
@@ -42,15 +43,4 @@ pub async fn record(
         _ => Outcome::Done,
     };
     response
-}
-
-/// The pages that the console and the commands poll. Any other route of the API may show a body.
-fn shows_no_message(path: &str) -> bool {
-    let Some(route) = path.strip_prefix("/api/") else { return true };
-    let steps: Vec<_> = route.splitn(3, '/').collect();
-    matches!(
-        steps[..],
-        ["overview" | "queues" | "topics" | "triggers" | "moves" | "plan"]
-            | ["queues" | "moves" | "topic-moves" | "usage", _]
-    )
 }

@@ -1,6 +1,6 @@
-//! Who may use the admin listener: whoever has the token, and never another site's page.
+//! Who may use the admin listener: whoever has a token, and never another site's page.
 
-use arc_swap::ArcSwapOption;
+use arc_swap::ArcSwap;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
@@ -13,29 +13,69 @@ use qferry_contract::Secret;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+pub struct Tokens {
+    pub full: Option<Secret>,
+    pub read_only: Option<Secret>,
+}
+
+/// What a request may do. Each route finds it among the request's extensions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Permission {
+    Full,
+    /// It sees counts and settings, and no message.
+    ReadOnly,
+}
+
 pub struct AdminSettings {
-    token: ArcSwapOption<Secret>,
+    tokens: ArcSwap<Tokens>,
     /// Host names that lead to the admin listener, beside `localhost`.
     hosts: Vec<String>,
 }
 
 impl AdminSettings {
-    pub fn new(token: Option<Secret>, hosts: Vec<String>) -> Self {
-        Self { token: ArcSwapOption::from_pointee(token), hosts }
+    pub fn new(tokens: Tokens, hosts: Vec<String>) -> Self {
+        Self { tokens: ArcSwap::from_pointee(tokens), hosts }
     }
 
-    pub fn replace_token(&self, token: Option<Secret>) {
-        self.token.store(token.map(Arc::new));
+    pub fn replace_tokens(&self, tokens: Tokens) {
+        self.tokens.store(tokens.into());
     }
 
-    /// Whether the request has the token, or needs none.
-    pub(super) fn admits(&self, headers: &HeaderMap) -> bool {
-        self.token.load().as_ref().is_none_or(|token| {
-            let given = headers.get(AUTHORIZATION).map(|value| value.as_bytes());
-            let wanted = format!("Bearer {}", token.expose());
-            verify_slices_are_equal(given.unwrap_or_default(), wanted.as_bytes()).is_ok()
-        })
+    /// `None` if the request needs a token, and has no valid one.
+    pub(super) fn permission_of(&self, headers: &HeaderMap) -> Option<Permission> {
+        let given = headers.get(AUTHORIZATION).map(|value| value.as_bytes()).unwrap_or_default();
+        let is_given = |token: &Secret| {
+            verify_slices_are_equal(given, format!("Bearer {}", token.expose()).as_bytes()).is_ok()
+        };
+        let Tokens { full, read_only } = &**self.tokens.load();
+        match read_only.as_ref().is_some_and(is_given) {
+            true => Some(Permission::ReadOnly),
+            false => full.as_ref().is_none_or(is_given).then_some(Permission::Full),
+        }
     }
+}
+
+/// Whether a request only reads the pages that the console and the commands poll. Any other route
+/// of the API may show a body, so a new one is recorded, and closed to the read-only token.
+pub(super) fn only_reads_counts(request: &Request) -> bool {
+    let route = request.uri().path().strip_prefix("/api/");
+    let steps: Option<Vec<_>> = route.map(|route| route.splitn(3, '/').collect());
+    matches!(*request.method(), Method::GET | Method::HEAD)
+        && matches!(
+            steps.as_deref(),
+            None | Some(
+                ["access"
+                    | "accounts"
+                    | "overview"
+                    | "queues"
+                    | "topics"
+                    | "triggers"
+                    | "moves"
+                    | "plan"]
+                    | ["queues" | "topics" | "moves" | "topic-moves" | "usage", _]
+                    | ["queues" | "topics", _, "history"]
+            )
+        )
 }
 
 const ON_EVERY_ANSWER: [(&str, &str); 5] = [
@@ -53,18 +93,18 @@ const ON_EVERY_ANSWER: [(&str, &str); 5] = [
 
 pub async fn token(
     State(settings): State<Arc<AdminSettings>>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
-    if !settings.admits(request.headers()) {
-        let challenge = [(WWW_AUTHENTICATE, "Bearer")];
-        return (
-            StatusCode::UNAUTHORIZED,
-            challenge,
-            "admin_token is needed, and none or a wrong one was given\n",
-        )
-            .into_response();
+    let Some(permission) = settings.permission_of(request.headers()) else {
+        let why = "admin_token is needed, and none or a wrong one was given\n";
+        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], why).into_response();
+    };
+    if permission == Permission::ReadOnly && !only_reads_counts(&request) {
+        let why = "admin_read_token can neither see a message nor change anything\n";
+        return (StatusCode::FORBIDDEN, why).into_response();
     }
+    request.extensions_mut().insert(permission);
     next.run(request).await
 }
 
@@ -91,7 +131,7 @@ fn objection(settings: &AdminSettings, request: &Request) -> Option<&'static str
     let host = header(HOST.as_str());
     // With DNS rebinding, another site can point its own name at this address and so pass as the
     // same origin. It cannot know the token, so the name is checked only where there is no token.
-    if settings.token.load().is_none() && host.is_some_and(|host| !is_ours(settings, host)) {
+    if settings.tokens.load().full.is_none() && host.is_some_and(|host| !is_ours(settings, host)) {
         return Some("this Host is not known: use an address, or set admin_hosts or admin_token\n");
     }
     let is_reading = matches!(*request.method(), Method::GET | Method::HEAD);

@@ -5,6 +5,7 @@ mod auditing;
 pub mod console;
 mod guard;
 mod import;
+pub mod messages;
 mod moves;
 pub mod plans;
 mod policies;
@@ -13,24 +14,27 @@ pub mod streaming;
 mod topic_moves;
 
 pub use activation::Activation;
-pub use guard::AdminSettings;
+pub use guard::{AdminSettings, Tokens};
 
 use axum::Router;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use http::{StatusCode, Uri};
 use qferry_engine::audit;
+use qferry_engine::queue::LiveQueue;
 use qferry_replica::Replica;
 use qferry_rules::accounts::FullName;
 use qferry_rules::error::ApiError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// Puts `routes`, and the API, behind the admin token.
 pub fn guarded(replica: &Arc<Replica>, settings: &Arc<AdminSettings>, routes: Router) -> Router {
     let api = moves::routes()
+        .merge(messages::routes())
         .merge(plans::routes())
         .merge(topic_moves::routes())
         .merge(policies::routes())
@@ -80,8 +84,43 @@ impl<E: Into<ApiError>> From<E> for Failure {
 }
 
 pub fn read<T: DeserializeOwned>(body: &Bytes) -> Result<T, Failure> {
-    serde_json::from_slice(body)
-        .map_err(|error| Failure(StatusCode::BAD_REQUEST, error.to_string()))
+    serde_json::from_slice(body).map_err(|error| bad_request(error.to_string()))
+}
+
+/// The request of an SQS action, from its parameters in the JSON protocol.
+fn sqs_request<T: DeserializeOwned>(parameters: serde_json::Value) -> Result<T, Failure> {
+    serde_json::from_value(parameters).map_err(|error| bad_request(error.to_string()))
+}
+
+fn bad_request(message: impl Into<String>) -> Failure {
+    Failure(StatusCode::BAD_REQUEST, message.into())
+}
+
+/// Each value that the query has for `name`. An empty one counts as none.
+fn parameters(uri: &Uri, name: &str) -> impl Iterator<Item = String> {
+    let all = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    all.filter(move |(key, value)| key == name && !value.is_empty())
+        .map(|(_, value)| value.into_owned())
+}
+
+fn parameter(uri: &Uri, name: &str) -> Option<String> {
+    parameters(uri, name).next()
+}
+
+fn number(uri: &Uri, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>, Failure> {
+    let refusal = || {
+        bad_request(format!(
+            "{name} must be a whole number from {} to {}.",
+            range.start(),
+            range.end()
+        ))
+    };
+    let read = |text: String| text.parse().ok().filter(|it| range.contains(it)).ok_or_else(refusal);
+    parameter(uri, name).map(read).transpose()
+}
+
+async fn queue_named(replica: &Replica, given: &str) -> Result<Arc<LiveQueue>, Failure> {
+    replica.catalog.cached(&queue_name(replica, given)?).await?.ok_or_else(|| no_queue(given))
 }
 
 /// The queue that a route's path gives by its name or its ARN.

@@ -9,6 +9,8 @@ use qferry_contract::{Result, tasks};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::depth::Contents;
 use qferry_engine::queue::LiveQueue;
+use qferry_engine::topics::TopicCatalog;
+use qferry_replica::Replica;
 use qferry_rules::accounts::FullName;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -62,14 +64,16 @@ pub struct Sample {
 
 pub struct Depths {
     catalog: Arc<Catalog>,
+    topics: Arc<TopicCatalog>,
     settings: MetricsSettings,
     last: Mutex<Option<(Instant, Arc<[Sample]>)>>,
     reading: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Depths {
-    pub fn new(catalog: Arc<Catalog>, settings: MetricsSettings) -> Self {
-        Self { catalog, settings, last: Mutex::default(), reading: Arc::default() }
+    pub fn new(replica: &Replica, settings: MetricsSettings) -> Self {
+        let (catalog, topics) = (Arc::clone(&replica.catalog), Arc::clone(&replica.topics));
+        Self { catalog, topics, settings, last: Mutex::default(), reading: Arc::default() }
     }
 
     pub fn latest(&self) -> Arc<[Sample]> {
@@ -85,7 +89,7 @@ impl Depths {
         }
         let depths = Arc::clone(self);
         let round = tasks::run_to_completion(async move {
-            let samples = read_all(&depths.catalog, &depths.settings).await.unwrap_or_default();
+            let samples = read_all(&depths).await.unwrap_or_default();
             *depths.last.lock() = Some((Instant::now(), samples.into()));
             drop(alone);
         });
@@ -94,9 +98,13 @@ impl Depths {
 }
 
 /// Idle queues are read too: one whose consumers have died has no traffic.
-async fn read_all(catalog: &Catalog, settings: &MetricsSettings) -> Result<Vec<Sample>> {
-    let dead_letter_queues: HashSet<_> =
+async fn read_all(Depths { catalog, topics, settings, .. }: &Depths) -> Result<Vec<Sample>> {
+    let mut dead_letter_queues: HashSet<_> =
         catalog.store.dead_letter_queue_names().await?.into_iter().collect();
+    for topic in topics.in_memory() {
+        dead_letter_queues
+            .extend(topic.subscriptions.iter().filter_map(|it| it.dead_letter_queue.clone()));
+    }
     let in_use = catalog.in_use().into_iter();
     let busy: HashSet<_> = (in_use.filter(|queue| counters_of(queue) != [0; 4]))
         .map(|queue| queue.record.name.clone())

@@ -56,7 +56,7 @@ impl Metrics {
         dropped_log_lines: Option<ErrorCounter>,
     ) -> Self {
         Self {
-            depths: depths::Depths::new(Arc::clone(&replica.catalog), settings.clone()).into(),
+            depths: depths::Depths::new(replica, settings.clone()).into(),
             catalog: Arc::clone(&replica.catalog),
             topic_catalog: Arc::clone(&replica.topics),
             triggers: Arc::clone(&replica.triggers),

@@ -18,13 +18,19 @@ const STEPS: usize = 180;
 /// A chart takes 6 KiB.
 const MAX_CHARTS: usize = 2000;
 
-/// Messages sent, received, deleted and dead-lettered.
+/// A queue has arrivals if it had any in this many steps, which cover the delay of the stored history.
+const ARRIVAL_STEPS: usize = 24;
+
+/// Messages added, received, deleted and dead-lettered. Senders, topics and other queues' dead
+/// letters all add to a queue.
 type Step = [u64; 4];
 
 pub fn counters_of(queue: &LiveQueue) -> Step {
     let counters = &queue.client.counters;
-    [&counters.sent, &counters.received, &counters.deleted, &counters.dead_lettered]
-        .map(|it| it.load(Relaxed))
+    let added = [&counters.sent, &counters.from_topics, &counters.dead_letters_added];
+    let [received, deleted, dead_lettered] =
+        [&counters.received, &counters.deleted, &counters.dead_lettered].map(|it| it.load(Relaxed));
+    [added.iter().map(|it| it.load(Relaxed)).sum(), received, deleted, dead_lettered]
 }
 
 #[derive(Default)]
@@ -42,8 +48,8 @@ struct History {
 /// Oldest first, and ending now.
 #[derive(Serialize)]
 pub struct Chart {
-    step_seconds: u64,
-    steps: Vec<Step>,
+    pub step_seconds: u64,
+    pub steps: Vec<Step>,
 }
 
 fn push(chart: &mut VecDeque<Step>, step: Step) {
@@ -90,6 +96,12 @@ impl Rates {
 
     pub fn total(&self) -> Chart {
         Chart { step_seconds: STEP.as_secs(), steps: self.0.lock().total.clone().into() }
+    }
+
+    pub fn has_arrivals(&self, queue: &FullName) -> bool {
+        let history = self.0.lock();
+        let newest_first = history.charts.get(queue).into_iter().flatten().rev();
+        newest_first.take(ARRIVAL_STEPS).any(|[added, ..]| *added > 0)
     }
 
     /// The last `most` steps. `None` if the queue may have had traffic that was not recorded

@@ -19,6 +19,9 @@ pub struct RedriveTask {
     pub started_at: Micros,
     pub to_move: Option<u64>,
     pub moved: u64,
+    /// How many messages an operator's task has passed over, because they have no queue to go back to.
+    #[serde(default)]
+    pub left_behind: u64,
     pub status: TaskStatus,
     pub failure: Option<String>,
     /// The run that holds the task, and until when.

@@ -17,6 +17,7 @@ use qferry_rules::content::check_body;
 use qferry_rules::error::{Code, Result, invalid};
 use qferry_rules::sns::delivery_policy::Retries;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use uuid::Uuid;
 
 /// SQS's own limit.
@@ -94,6 +95,7 @@ pub async fn store(
     let (messages, sizes): (Vec<_>, Vec<_>) = sized.into_iter().unzip();
     let stored = moving::ingest(&to.context.catalog.store, &queue, &messages).await;
     let Err(error) = stored else {
+        queue.client.counters.from_topics.fetch_add(sizes.len() as u64, Relaxed);
         queue.client.counters.sizes.lock().extend(sizes);
         return outcomes;
     };

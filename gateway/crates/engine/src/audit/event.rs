@@ -46,6 +46,8 @@ pub enum Identity<'a> {
         access_key_id: Option<&'a str>,
     },
     Operator,
+    /// An operator who gave `admin_read_token`.
+    ReadOnlyOperator,
     /// The gateway itself, following its configuration or a redrive policy.
     Gateway,
 }

@@ -43,7 +43,7 @@ pub async fn confirm_uncut(catalog: &Catalog, queue: &LiveQueue) -> Result<()> {
 
 /// Purges the source first, so that at most one step's copies can reach the target after the purge.
 pub async fn purge(store: &Store, queue: &LiveQueue) -> Result<()> {
-    for side in queue.holder().into_iter().chain([queue]) {
+    for side in queue.holders() {
         side.client.purge(&side.native).await?;
     }
     dedup::forget(store, queue).await

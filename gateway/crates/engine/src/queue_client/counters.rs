@@ -14,6 +14,10 @@ pub struct Counters {
     pub deleted: AtomicU64,
     pub expired: AtomicU64,
     pub dead_lettered: AtomicU64,
+    /// The notifications and the dead letters that topics have stored here.
+    pub from_topics: AtomicU64,
+    /// The dead letters that have arrived here from other queues.
+    pub dead_letters_added: AtomicU64,
     pub set_aside: AtomicU64,
     pub purges: AtomicU64,
     pub empty_receives: AtomicU64,
@@ -43,6 +47,10 @@ impl QueueClient {
             expired: count as u64,
             ..RemovedCounts::default()
         });
+    }
+
+    pub fn count_added_dead_letters(&self, count: usize) {
+        add(&self.counters.dead_letters_added, count);
     }
 
     pub(super) fn count_dead_letters(&self, count: usize) {

@@ -38,6 +38,7 @@ impl QueueClient {
 
     pub(super) fn record_dead_letters(&self, to: &DeadLetters, ids: &[Uuid]) {
         self.count_dead_letters(ids.len());
+        to.target.count_arrivals(ids.len());
         let queues = [&*to.redrive.source_arn, to.target.arn()];
         self.backend.audit.record_dead_letters(Service::Sqs, &queues, ids);
     }

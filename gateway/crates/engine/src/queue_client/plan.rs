@@ -65,6 +65,9 @@ pub trait DeadLetterQueue: Send + Sync {
 
     /// Wakes its long polls, for messages that the backend moved there itself.
     fn wake(&self);
+
+    /// Counts dead letters as its traffic, whichever way they got there.
+    fn count_arrivals(&self, count: usize);
 }
 
 /// After how many receives a message is dead-lettered, and the queue that takes it.

@@ -1,8 +1,8 @@
 //! Lambda's parameters and answers.
 
 use super::access::{Call, MAPPING};
-use crate::status::LastError;
 use qferry_control::records::TriggerRecord;
+use qferry_delivery::last_error::LastError;
 use qferry_rules::error::{Result, invalid};
 use qferry_rules::triggers::TriggerSettings;
 use serde::Deserialize;

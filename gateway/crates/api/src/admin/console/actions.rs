@@ -1,15 +1,14 @@
 //! What an operator can do to a queue. Each is SQS's own action, under SQS's own rules.
 
-use super::{Console, bad_request};
-use crate::admin::{Answer, Failure, Json, read};
+use super::Console;
+use crate::admin::messages::queue_beside;
+use crate::admin::{Answer, Failure, Json, bad_request, read, sqs_request};
 use axum::extract::{Path, State};
 use bytes::Bytes;
 use qferry_rules::params::Done;
-use qferry_sqs::send;
 use qferry_sqs::{Call, redrive_tasks, settings};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 impl Console {
     /// The call, once its queue is known to exist.
@@ -18,31 +17,6 @@ impl Console {
         tracing::info!(action, queue = name, "the console is used to act on a queue");
         Ok(Call::by_operator(&self.replica.sqs, action))
     }
-}
-
-fn request<T: DeserializeOwned>(parameters: Value) -> Result<T, Failure> {
-    serde_json::from_value(parameters).map_err(|error| bad_request(error.to_string()))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NewMessage {
-    body: String,
-    group: Option<String>,
-    dedup_id: Option<String>,
-}
-
-pub async fn send(
-    State(console): State<Console>,
-    Path(name): Path<String>,
-    body: Bytes,
-) -> Answer<send::Sent> {
-    let NewMessage { body, group, dedup_id } = read(&body)?;
-    let message = request(json!({
-        "QueueUrl": name, "MessageBody": body,
-        "MessageGroupId": group, "MessageDeduplicationId": dedup_id,
-    }))?;
-    Ok(Json(send::send_message(&console.call("SendMessage", &name).await?, message).await?))
 }
 
 #[derive(Deserialize)]
@@ -60,7 +34,7 @@ pub async fn purge(
         return Err(bad_request("confirm must be the queue's name."));
     }
     let call = console.call("PurgeQueue", &name).await?;
-    Ok(Json(settings::purge_queue(&call, request(json!({ "QueueUrl": name }))?).await?))
+    Ok(Json(settings::purge_queue(&call, sqs_request(json!({ "QueueUrl": name }))?).await?))
 }
 
 #[derive(Deserialize)]
@@ -77,11 +51,9 @@ pub async fn redrive(
     body: Bytes,
 ) -> Answer<redrive_tasks::Started> {
     let (Redrive { destination, per_second }, source) = (read(&body)?, console.queue(&name).await?);
-    let arn_of =
-        |queue: String| if queue.contains(':') { queue } else { source.account.arn(&queue) };
-    let task = request(json!({
+    let task = sqs_request(json!({
         "SourceArn": source.native.arn,
-        "DestinationArn": destination.map(arn_of),
+        "DestinationArn": destination.map(|to| queue_beside(&source, &to)),
         "MaxNumberOfMessagesPerSecond": per_second,
     }))?;
     let call = console.call("StartMessageMoveTask", &name).await?;
@@ -93,10 +65,10 @@ pub async fn cancel_redrive(
     Path(name): Path<String>,
 ) -> Answer<redrive_tasks::Cancelled> {
     let call = console.call("CancelMessageMoveTask", &name).await?;
-    let source = request(json!({ "SourceArn": console.queue(&name).await?.native.arn }))?;
+    let source = sqs_request(json!({ "SourceArn": console.queue(&name).await?.native.arn }))?;
     let listed = json!(redrive_tasks::list_message_move_tasks(&call, source).await?);
     let handle = listed.pointer("/Results/0/TaskHandle");
     let handle = handle.ok_or_else(|| bad_request("No redrive is running."))?;
-    let task = request(json!({ "TaskHandle": handle }))?;
+    let task = sqs_request(json!({ "TaskHandle": handle }))?;
     Ok(Json(redrive_tasks::cancel_message_move_task(&call, task).await?))
 }

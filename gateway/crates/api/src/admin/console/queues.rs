@@ -1,39 +1,30 @@
-//! A page of queues, and all that is known of one.
+//! A page of queues.
 
-use super::{Console, Paging, page_of};
-use crate::admin::{Answer, Json};
+use super::{AT_ONCE, Console, Paging, TIMEOUT, by, history, page_of};
+use crate::admin::{Answer, Json, bad_request, parameter};
 use crate::metrics::depths::Depth;
 use crate::metrics::rates::Chart;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use futures::{StreamExt, stream};
 use http::Uri;
-use qferry_contract::BlockedGroup;
-use qferry_control::records::RedriveTask;
 use qferry_engine::queue::LiveQueue;
-use qferry_profiles::{Demand, Tolerance, features};
-use qferry_rules::accounts::{Account, FullName};
-use qferry_rules::error::ApiError;
+use qferry_profiles::Tolerance;
+use qferry_rules::accounts::{Account, FullName, Pattern};
 use serde::Serialize;
-use serde_json::{Value, json};
-use std::time::Duration;
-use tokio::time::{Instant, timeout_at};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use tokio::time::Instant;
 
-/// A slow backend leaves its counts unknown, and the rest of the page is still shown.
-const TIMEOUT: Duration = Duration::from_secs(3);
-
-const AT_ONCE: usize = 8;
 const ROW_STEPS: usize = 36;
 
-/// How many items a list shows. One more is read, to tell whether there are others.
-const LISTED: usize = 20;
-
 #[derive(Default, Serialize)]
-struct Row {
+pub struct Row {
     name: FullName,
     account: String,
     region: String,
     backend: Option<String>,
     profile: Option<String>,
+    is_moving: bool,
     #[serde(flatten)]
     depth: Depth,
     estimated: bool,
@@ -46,17 +37,11 @@ struct Row {
 pub struct Page {
     paging: Paging,
     queues: Vec<Row>,
+    /// How many queues had no recent reading to be sorted by. They come last.
+    unsorted: usize,
 }
 
-async fn by<T>(
-    deadline: Instant,
-    read: impl Future<Output = qferry_contract::Result<T>>,
-) -> Result<T, String> {
-    let answer = timeout_at(deadline, read).await.map_err(|_| "The backend is slow to answer.")?;
-    answer.map_err(|error| ApiError::from(error).message)
-}
-
-async fn row(console: &Console, queue: &LiveQueue, steps: usize, deadline: Instant) -> Row {
+pub async fn row(console: &Console, queue: &LiveQueue, steps: usize, deadline: Instant) -> Row {
     let (depth, counts) = (by(deadline, Depth::of(queue)).await, &queue.card.counts);
     Row {
         name: queue.record.name.clone(),
@@ -64,6 +49,7 @@ async fn row(console: &Console, queue: &LiveQueue, steps: usize, deadline: Insta
         region: queue.account.region.clone(),
         backend: Some(queue.placement.backend.clone()),
         profile: Some(queue.placement.profile.clone()),
+        is_moving: queue.record.moving.now.is_some(),
         estimated: queue.tolerate.contains(&Tolerance::EstimatedCounts)
             && !(counts.visible && counts.in_flight && counts.delayed),
         problem: depth.clone().err(),
@@ -72,72 +58,66 @@ async fn row(console: &Console, queue: &LiveQueue, steps: usize, deadline: Insta
     }
 }
 
-pub async fn list(State(console): State<Console>, uri: Uri) -> Answer<Page> {
-    let names = console.replica.catalog.store.all_queue_names().await?;
-    let (paging, names) = page_of(&uri, names, FullName::as_str)?;
-    let (console, deadline) = (&console, Instant::now() + TIMEOUT);
-    let rows = stream::iter(names).map(|name| async move {
-        match console.queue(name.as_str()).await {
-            Ok(queue) => row(console, &queue, ROW_STEPS, deadline).await,
-            Err(failure) => {
-                let Account { id: account, region, .. } =
-                    Account::clone(&console.replica.catalog.accounts.of(&name));
-                Row { name, account, region, problem: Some(failure.1), ..Row::default() }
-            }
-        }
-    });
-    Ok(Json(Page { paging, queues: rows.buffered(AT_ONCE).collect().await }))
-}
+type Measure = fn(&Depth) -> Option<u64>;
 
-pub async fn show(State(console): State<Console>, Path(name): Path<String>) -> Answer<Value> {
-    let (queue, store) = (console.queue(&name).await?, &console.replica.catalog.store);
-    let deadline = Instant::now() + TIMEOUT;
-    let row = row(&console, &queue, usize::MAX, deadline).await;
-    let mut blocked = None;
-    if queue.attributes.fifo {
-        let backend = &queue.client.backend;
-        let read = backend.call(true, |to| to.blocked_groups(&queue.native, LISTED + 1));
-        let groups = by(deadline, read).await.ok();
-        blocked = groups.map(|groups| groups.iter().map(blocked_group).collect::<Vec<_>>());
+fn measure_named(name: &str) -> Option<Measure> {
+    match name {
+        "visible" => Some(|it| it.visible),
+        "in_flight" => Some(|it| it.in_flight),
+        "delayed" => Some(|it| it.delayed),
+        "oldest_seconds" => Some(|it| it.oldest_seconds),
+        _ => None,
     }
-    let tasks = store.tasks_of(queue.record.incarnation, 1).await?;
-    let sources = store.source_names(&queue.record.name, "", LISTED as u32 + 1).await?;
-
-    let flaws = queue.attributes.policy.iter().flat_map(|policy| policy.flaws(queue.target()));
-    Ok(Json(json!({
-        "queue": row,
-        "arn": queue.native.arn,
-        "fifo": queue.attributes.fifo,
-        "attributes": console.replica.secrets.keyring.attributes_of(&queue),
-        "tags": queue.record.tags,
-        "summary": queue.card.summary,
-        "limits": features::describe(&queue.card),
-        "tolerate": queue.tolerate,
-        "can_purge": queue.admit(Demand::Purge).is_ok(),
-        "dead_letter_queue": queue.record.dead_letter_queue,
-        "dead_letter_sources": listed(&sources),
-        "more_dead_letter_sources": sources.len() > LISTED,
-        "redrive": tasks.first().map(redrive),
-        "blocked_groups": blocked.as_deref().map(listed),
-        "more_blocked_groups": blocked.as_ref().is_some_and(|groups| groups.len() > LISTED),
-        "policy_flaws": flaws.map(|flaw| flaw.description).collect::<Vec<_>>(),
-    })))
 }
 
-fn listed<T>(all: &[T]) -> &[T] {
-    all.get(..LISTED).unwrap_or(all)
+pub async fn list(State(console): State<Console>, uri: Uri) -> Answer<Page> {
+    let (console, catalog) = (&console, &console.replica.catalog);
+    let unknown = || bad_request("sort must be visible, in_flight, delayed or oldest_seconds.");
+    let measure =
+        parameter(&uri, "sort").map(|it| measure_named(&it).ok_or_else(unknown)).transpose()?;
+    let mut names = catalog.store.all_queue_names().await?;
+    names.retain(console.is_in_account(&uri));
+    if let Some(pattern) = parameter(&uri, "pattern").map(|it| Pattern::new(&it)) {
+        names.retain(|name| pattern.matches(&catalog.accounts, "sqs", name));
+    }
+    let unsorted = match measure {
+        Some(measure) => sort_by_readings(console, &mut names, measure).await,
+        None => 0,
+    };
+    let (paging, names) = page_of(&uri, names, FullName::as_str)?;
+    let deadline = Instant::now() + TIMEOUT;
+    let rows = stream::iter(names).map(|name| row_named(console, name, deadline));
+    let mut queues: Vec<Row> = rows.buffered(AT_ONCE).collect().await;
+    if let Some(measure) = measure {
+        // The rows' own counts are newer than the readings that chose them.
+        queues.sort_by_key(|row| Reverse(measure(&row.depth)));
+    }
+    Ok(Json(Page { paging, queues, unsorted }))
 }
 
-fn blocked_group(BlockedGroup { group, head, receives, waiting, until }: &BlockedGroup) -> Value {
-    json!({
-        "group": group, "head": head, "receives": receives, "waiting": waiting,
-        "more_waiting": *waiting >= BlockedGroup::MOST_WAITING as u64, "until_ms": until / 1000,
-    })
+/// Puts the largest first, and counts the queues that have no reading.
+async fn sort_by_readings(console: &Console, names: &mut [FullName], measure: Measure) -> usize {
+    console.metrics.depths.refresh().await;
+    let samples = console.metrics.depths.latest();
+    let known: HashMap<_, _> =
+        samples.iter().filter_map(|it| Some((&it.name, measure(&it.depth)?))).collect();
+    names.sort_by_key(|name| Reverse(known.get(name).copied()));
+    names.iter().filter(|name| !known.contains_key(name)).count()
 }
 
-fn redrive(task: &RedriveTask) -> Value {
-    json!({
-        "status": task.status, "moved": task.moved, "to_move": task.to_move,
-        "failure": task.failure, "started_ms": task.started_at / 1000,
-    })
+async fn row_named(console: &Console, name: FullName, deadline: Instant) -> Row {
+    let mut row = match console.queue(name.as_str()).await {
+        Ok(queue) => row(console, &queue, ROW_STEPS, deadline).await,
+        Err(failure) => {
+            let Account { id: account, region, .. } =
+                Account::clone(&console.replica.catalog.accounts.of(&name));
+            return Row { name, account, region, problem: Some(failure.1), ..Row::default() };
+        }
+    };
+    // This replica's own traffic stands in until the history has some, which takes a minute.
+    if console.replica.catalog.store.is_shared() {
+        let stored = by(deadline, history::recent_traffic(console, &name)).await;
+        row.rates = stored.ok().and_then(|stored| stored.or(row.rates));
+    }
+    row
 }
