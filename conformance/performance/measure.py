@@ -13,12 +13,13 @@ from hazards import hazard_drills
 from isolation import isolation
 from moving import move, move_drills
 from neighbours import neighbours
+from searching import search
 from speed import audit, extras, floors, latencies, scale
 from triggers import triggers
 from waiting import idle, wake
 
 SPEED = (floors, latencies, extras, audit, scale, brokers, fan_out, idle, wake, move, triggers)
-TROUBLE = (dead_subscriber, isolation, neighbours)
+TROUBLE = (dead_subscriber, search, isolation, neighbours)
 ENDURANCE = (soak, drill, cosmos_drill, assisted_drill, move_drills, hazard_drills)
 EXPERIMENTS: dict[str, Callable[[], Iterator[Finding]]] = {
     one.__name__: one for one in (*SPEED, *TROUBLE, *ENDURANCE)
