@@ -31,10 +31,10 @@ numbers = count()
 
 
 @contextmanager
-def distant_postgres() -> Iterator[Database]:
+def distant_postgres(round_trip_ms: int = ROUND_TRIP_MS) -> Iterator[Database]:
     with postgres() as database:
         near = urlsplit(database.url)
-        command = BINARIES / "qferry-relay", near.port, ROUND_TRIP_MS
+        command = BINARIES / "qferry-relay", near.port, round_trip_ms
         with announcing("127.0.0.1", *command) as (address, _):
             yield Database(database.folder, database.url.replace(f"127.0.0.1:{near.port}", address))
 

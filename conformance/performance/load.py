@@ -29,13 +29,16 @@ def rate(server: Server, **flags: object) -> float:
     return float(bench(server, **flags)["messages_per_second"])
 
 
+def postgres_program(name: str) -> Path:
+    return Path(output(CHECKOUT / "scripts/tool", "initdb")).resolve().parent / name
+
+
 def pgbench(database: Database, batch: int) -> float:
     """Messages a second through plain SQL, on a new table."""
-    programs = Path(output(CHECKOUT / "scripts/tool", "initdb")).resolve().parent
     schema = ["--file", HERE / "plain-schema.sql"]
-    output(programs / "psql", "--quiet", *schema, database.url)
+    output(postgres_program("psql"), "--quiet", *schema, database.url)
     printed = output(
-        *[programs / "pgbench", "--no-vacuum", "--protocol=prepared", f"--time={SECONDS}"],
+        *[postgres_program("pgbench"), "--no-vacuum", "--protocol=prepared", f"--time={SECONDS}"],
         *[
             f"--client={CONNECTIONS}",
             f"--define=batch={batch}",

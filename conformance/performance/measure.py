@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from assisted import assisted_drill
 from brokers import brokers
+from conditions import distance, snapshot
 from cosmos import cosmos_drill
 from endurance import OUT, drill, soak
 from fan_out import dead_subscriber, fan_out
@@ -19,7 +20,7 @@ from triggers import triggers
 from waiting import idle, wake
 
 SPEED = (floors, latencies, extras, audit, scale, brokers, fan_out, idle, wake, move, triggers)
-TROUBLE = (dead_subscriber, search, isolation, neighbours)
+TROUBLE = (dead_subscriber, search, isolation, neighbours, snapshot, distance)
 ENDURANCE = (soak, drill, cosmos_drill, assisted_drill, move_drills, hazard_drills)
 EXPERIMENTS: dict[str, Callable[[], Iterator[Finding]]] = {
     one.__name__: one for one in (*SPEED, *TROUBLE, *ENDURANCE)

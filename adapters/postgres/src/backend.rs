@@ -1,8 +1,10 @@
 //! The contract, on a PostgreSQL schema.
 
 use crate::claim_cursors::ClaimCursors;
+use crate::cursor::Search;
 use crate::database::Database;
 use crate::fast_path::{self, On, Slot};
+use crate::grouped_calls::{self, Store};
 use crate::shared_statements::SharedStatements;
 use crate::sweep::Sweep;
 use crate::wakeups::Wakeups;
@@ -26,7 +28,7 @@ pub struct Postgres {
     ingests: Arc<SharedStatements<On<Ingested>>>,
     claims: Arc<SharedStatements<On<Slot>>>,
     deletes: Arc<SharedStatements<On<Proof>>>,
-    claim_cursors: ClaimCursors,
+    claim_cursors: Arc<ClaimCursors>,
     wakeups: Arc<Wakeups>,
     sweep: Sweep,
     /// Dropping it ends the tasks.
@@ -35,9 +37,10 @@ pub struct Postgres {
 
 /// Runs the engine or another body of statements in one transaction.
 macro_rules! transact {
-    ($self:ident, $body:path $(, $argument:expr)*) => {
+    ($self:ident, $($call:tt)*) => { transact!($self.begin, $($call)*) };
+    ($self:ident.$begin:ident, $body:path $(, $argument:expr)*) => {
         async {
-            let mut loan = $self.database.begin().await?;
+            let mut loan = $self.database.$begin().await?;
             let work = $body(&mut loan $(, $argument)*).await;
             loan.commit(work).await
         }
@@ -55,10 +58,13 @@ impl Postgres {
         open::prepare(&database, host.control_id).await?;
         let listen_at = listen_url.as_ref().map_or(server, Server::at);
         let wakeups = Arc::new(Wakeups::new(Arc::clone(&database), Arc::clone(&host.hints)));
+        let claim_cursors = Arc::new(ClaimCursors::new(Arc::clone(&database)));
         let mut background = JoinSet::new();
+        background.spawn(Arc::clone(&claim_cursors).keep_advancing());
+        background.spawn(Arc::clone(&claim_cursors).keep_checking());
         background.spawn(Arc::clone(&wakeups).keep_notifying());
         background.spawn(Arc::clone(&wakeups).keep_listening(listen_at));
-        background.spawn(Arc::clone(&wakeups).keep_scanning());
+        background.spawn(Arc::clone(&wakeups).keep_scanning(Arc::clone(&claim_cursors)));
         background.spawn(vacuum::keep_clean(Arc::clone(&database)));
         Ok(Self {
             sends: SharedStatements::on(&database),
@@ -67,7 +73,7 @@ impl Postgres {
             deletes: SharedStatements::on(&database),
             database,
             notifies: |_| true,
-            claim_cursors: ClaimCursors::default(),
+            claim_cursors,
             wakeups,
             sweep: Sweep::new(Arc::clone(&host.clock)),
             _background: background,
@@ -79,6 +85,50 @@ impl Postgres {
             self.wakeups.announce(&queue.resource);
         }
         outcome
+    }
+
+    async fn claim_at_once(
+        &self,
+        queue: &Queue,
+        claim: &Claim,
+        search: Search,
+    ) -> Result<Option<Claimed>> {
+        match queue.fifo {
+            _ if claim.uncounted => Ok(None),
+            Some(_) => grouped_calls::claim(&self.database, queue, claim, search).await,
+            None => self.claims.call(On::claiming(queue, claim, search)).await,
+        }
+    }
+
+    async fn claim_by_engine(
+        &self,
+        queue: &Queue,
+        claim: &Claim,
+        search: Search,
+    ) -> Result<Claimed> {
+        let mut loan = self.database.begin().await?;
+        loan.search = search;
+        let claimed = qferry_sql::claim(&mut loan, queue, claim).await;
+        let claimed = loan.commit(claimed).await?;
+        let target = claim.redrive.as_ref().and_then(|redrive| redrive.local_target.as_ref());
+        if let Some(target) = target.filter(|_| !claimed.dead_lettered.is_empty()) {
+            self.wakeups.announce(&target.resource);
+        }
+        Ok(claimed)
+    }
+
+    /// For each settlement, whether one statement could carry it out.
+    async fn delete_at_once(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<bool>> {
+        let plain = |one: &Settlement| {
+            Proof::from_receipt(&one.receipt).filter(|_| one.disposal != Disposal::SetAside)
+        };
+        match settlements.iter().map(plain).collect::<Option<Vec<_>>>() {
+            None => Ok(vec![false; settlements.len()]),
+            Some(proofs) if proofs.iter().any(|proof| proof.group.is_some()) => {
+                grouped_calls::delete(&self.database, queue, &proofs).await
+            }
+            Some(proofs) => self.deletes.call(On::queue(queue, proofs)).await,
+        }
     }
 }
 
@@ -98,7 +148,11 @@ impl Backend for Postgres {
 
     async fn send(&self, queue: &Queue, messages: &[Outgoing]) -> Result<Vec<Result<Accepted>>> {
         if messages.iter().any(|message| message.group.is_some()) {
-            return self.announcing(queue, transact!(self, qferry_sql::send, queue, messages));
+            let sent = match Store::sending(queue, messages.iter()).run(&self.database).await? {
+                Some(accepted) => Ok(accepted.into_iter().map(Ok).collect()),
+                None => transact!(self, qferry_sql::send, queue, messages),
+            };
+            return self.announcing(queue, sent);
         }
         self.announcing(queue, self.sends.call(On::queue(queue, messages.to_vec())).await?)?;
         Ok(messages.iter().map(|message| Ok(Accepted { id: message.id, sequence: None })).collect())
@@ -108,39 +162,28 @@ impl Backend for Postgres {
         let is_plain =
             |one: &Ingested| one.message.group.is_none() && one.message.sequence.is_none();
         if queue.fifo.is_some() || !messages.iter().all(is_plain) {
-            return self.announcing(queue, transact!(self, qferry_sql::ingest, queue, messages));
+            let ingested = match Store::ingesting(queue, messages).run(&self.database).await? {
+                Some(_) => Ok(()),
+                None => transact!(self, qferry_sql::ingest, queue, messages),
+            };
+            return self.announcing(queue, ingested);
         }
         self.announcing(queue, self.ingests.call(On::queue(queue, messages.to_vec())).await?)
     }
 
     async fn claim(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        if queue.fifo.is_none() && !claim.uncounted {
-            let start = self.claim_cursors.take(&queue.resource);
-            if let Some(taken) = self.claims.call(On::claiming(queue, claim, start.at)).await? {
-                taken
-                    .reached
-                    .inspect(|place| self.claim_cursors.put(&queue.resource, &start, *place));
-                return Ok(taken.claimed);
-            }
-        }
-        let claimed = transact!(self, qferry_sql::claim, queue, claim)?;
-        let target = claim.redrive.as_ref().and_then(|redrive| redrive.local_target.as_ref());
-        if let Some(target) = target.filter(|_| !claimed.dead_lettered.is_empty()) {
-            self.wakeups.announce(&target.resource);
-        }
+        let search = self.claim_cursors.search(&queue.resource);
+        let mut claiming = self.claim_cursors.claiming(&queue.resource);
+        let claimed = match self.claim_at_once(queue, claim, search).await? {
+            Some(claimed) => claimed,
+            None => self.claim_by_engine(queue, claim, search).await?,
+        };
+        claiming.messages = claimed.deliveries.iter().map(Vec::len).sum();
         Ok(claimed)
     }
 
     async fn settle(&self, queue: &Queue, settlements: &[Settlement]) -> Result<Vec<Verdict>> {
-        let plain = |one: &Settlement| {
-            let proof = Proof::from_receipt(&one.receipt)?;
-            (proof.group.is_none() && one.disposal != Disposal::SetAside).then_some(proof)
-        };
-        let Some(proofs) = settlements.iter().map(plain).collect::<Option<Vec<_>>>() else {
-            let verdicts = transact!(self, qferry_sql::settle, queue, settlements);
-            return if queue.fifo.is_some() { self.announcing(queue, verdicts) } else { verdicts };
-        };
-        let deleted = self.deletes.call(On::queue(queue, proofs)).await?;
+        let deleted = self.delete_at_once(queue, settlements).await?;
         let missed = settlements.iter().zip(&deleted).filter(|(_, deleted)| !**deleted);
         let missed: Vec<Settlement> = missed.map(|(settlement, _)| settlement.clone()).collect();
         let mut judged = Vec::new().into_iter();
@@ -148,7 +191,8 @@ impl Backend for Postgres {
             judged = transact!(self, qferry_sql::settle, queue, &missed)?.into_iter();
         }
         let verdict = |deleted| if deleted { Some(Verdict::Done) } else { judged.next() };
-        Ok(deleted.into_iter().map_while(verdict).collect())
+        let verdicts = Ok(deleted.into_iter().map_while(verdict).collect());
+        if queue.fifo.is_some() { self.announcing(queue, verdicts) } else { verdicts }
     }
 
     async fn change_visibility(
@@ -164,7 +208,7 @@ impl Backend for Postgres {
     }
 
     async fn counts(&self, queue: &Queue) -> Result<Counts> {
-        transact!(self, queues::counts, queue)
+        transact!(self.begin_reading, queues::counts, queue)
     }
 
     fn topics(&self) -> Option<&dyn Topics> {
@@ -199,7 +243,7 @@ impl Handover for Postgres {
     }
 
     async fn groups(&self, queue: &Queue, most: usize) -> Result<Vec<String>> {
-        transact!(self, handover::group_names, queue, most)
+        transact!(self.begin_reading, handover::group_names, queue, most)
     }
 
     async fn dedup_records(
@@ -207,7 +251,7 @@ impl Handover for Postgres {
         queue: &Queue,
         after: &str,
     ) -> Result<(Vec<DedupRecord>, Option<String>)> {
-        transact!(self, handover::dedup_records, queue, after)
+        transact!(self.begin_reading, handover::dedup_records, queue, after)
     }
 
     async fn retire_if_empty(&self, queue: &Queue) -> Result<bool> {
@@ -215,7 +259,7 @@ impl Handover for Postgres {
     }
 
     async fn confirm_ingest(&self, queue: &Queue, keys: &[String]) -> Result<()> {
-        transact!(self, qferry_sql::confirm_ingest, queue, keys)
+        grouped_calls::confirm_ingest(&self.database, queue, keys).await
     }
 }
 
@@ -223,7 +267,10 @@ impl Handover for Postgres {
 impl Topics for Postgres {
     async fn publish(&self, topic: &Queue, messages: &[Published]) -> Result<Vec<Accepted>> {
         let accepted = if messages.iter().any(|one| one.archived || one.message.group.is_some()) {
-            transact!(self, qferry_sql::publish, topic, messages)?
+            match Store::publishing(topic, messages).run(&self.database).await? {
+                Some(accepted) => accepted,
+                None => transact!(self, qferry_sql::publish, topic, messages)?,
+            }
         } else {
             fast_path::publish(&self.database, topic, messages).await?;
             messages.iter().map(|one| Accepted { id: one.message.id, sequence: None }).collect()
@@ -242,11 +289,11 @@ impl Inspect for Postgres {
         after: (Micros, Uuid),
         most: usize,
     ) -> Result<Vec<Message>> {
-        transact!(self, qferry_sql::browse, queue, after, most)
+        transact!(self.begin_reading, qferry_sql::browse, queue, after, most)
     }
 
     async fn look(&self, queue: &Queue, look: &Look) -> Result<Looked> {
-        transact!(self, qferry_sql::look, queue, look)
+        transact!(self.begin_reading, qferry_sql::look, queue, look)
     }
 
     async fn seize(
@@ -259,10 +306,10 @@ impl Inspect for Postgres {
     }
 
     async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {
-        transact!(self, qferry_sql::oldest, queue)
+        transact!(self.begin_reading, qferry_sql::oldest, queue)
     }
 
     async fn blocked_groups(&self, queue: &Queue, most: usize) -> Result<Vec<BlockedGroup>> {
-        transact!(self, qferry_sql::blocked_groups, queue, most)
+        transact!(self.begin_reading, qferry_sql::blocked_groups, queue, most)
     }
 }

@@ -1,9 +1,11 @@
 //! The backend's schema, and the transactions on it.
 
-use crate::pool::{Loan, Pool};
+use crate::error::Classify;
+use crate::pool::{Loan, Pool, Query};
 use crate::server::Server;
 use qferry_contract::Result;
 use sqlx::AssertSqlSafe;
+use sqlx::postgres::PgRow;
 use std::sync::Arc;
 
 /// How long a transaction may wait for its replica's next statement, in milliseconds. A frozen
@@ -45,6 +47,25 @@ impl Database {
 
     pub async fn begin(&self) -> Result<Loan<'_>> {
         self.pool.begin_with(AssertSqlSafe(Arc::clone(&self.begin))).await
+    }
+
+    /// A transaction that only reads holds back no claim cursor, however long it takes.
+    pub async fn begin_reading(&self) -> Result<Loan<'_>> {
+        let begin = format!("{}; SET TRANSACTION READ ONLY", self.begin);
+        self.pool.begin_with(AssertSqlSafe(begin)).await
+    }
+
+    /// A statement that calls one of the schema's functions.
+    pub fn call(&self, function: &str) -> Query {
+        sqlx::query(AssertSqlSafe(format!("SELECT * FROM {}.{function}", quote(&self.schema))))
+    }
+
+    /// Runs a statement as a transaction of its own. It reads to the end, since the commit comes
+    /// after the rows.
+    pub async fn run(&self, query: Query) -> Result<Vec<PgRow>> {
+        let mut loan = self.borrow().await?;
+        let rows = query.fetch_all(&mut loan.connection).await.classify_commit();
+        loan.finish(rows)
     }
 }
 

@@ -1,7 +1,7 @@
 //! One round trip for the plain case: messages with no group. The functions are in the migrations.
 
-use crate::claim_cursors::{ClaimCursor, FROM_THE_START};
-use crate::database::{Database, quote};
+use crate::cursor::{LEEWAY, Search};
+use crate::database::Database;
 use crate::error::Classify;
 use crate::pool::Query;
 use crate::shared_statements::Shared;
@@ -9,11 +9,11 @@ use crate::tables::column;
 use bytes::Bytes;
 use qferry_contract::{
     Claim, Claimed, Delivery, Error, Ingested, Message, Micros, Outgoing, Published, Queue, Result,
-    seconds,
+    Sequence, seconds,
 };
 use qferry_sql::{Arrival, MessageKey, Proof};
+use sqlx::Row;
 use sqlx::postgres::PgRow;
-use sqlx::{AssertSqlSafe, Row};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -24,21 +24,20 @@ pub struct On<T> {
     entries: Vec<T>,
     /// For a claim: the receive count at which a message is due for its dead-letter queue.
     max_receives: i64,
-    /// For a claim: it skips what was due before this.
-    start: Micros,
+    /// For a claim: where it looks for messages.
+    search: Search,
 }
 
 impl<T> On<T> {
     pub fn queue(queue: &Queue, entries: Vec<T>) -> Self {
         let (resource, epoch) = (queue.resource.clone(), queue.epoch.into());
-        Self { resource, epoch, entries, max_receives: i64::MAX, start: FROM_THE_START }
+        Self { resource, epoch, entries, max_receives: i64::MAX, search: Search::EVERYWHERE }
     }
 }
 
 /// Calls `function`, with the queues as its first two arguments.
 fn on_queues<T>(database: &Database, function: &str, calls: &[On<T>]) -> Query {
-    let call = format!("SELECT * FROM {}.{function}", quote(&database.schema));
-    sqlx::query(AssertSqlSafe(call))
+    (database.call(function))
         .bind(column(calls, |call| call.resource.as_str()))
         .bind(column(calls, |call| call.epoch))
 }
@@ -53,16 +52,20 @@ fn entries<T>(calls: &[On<T>]) -> Vec<(i64, &T)> {
     numbered.flat_map(|(owner, call)| call.entries.iter().map(move |it| (owner, it))).collect()
 }
 
-/// Reads to the end, since the commit comes after the rows.
-async fn run(database: &Database, query: Query) -> Result<Vec<PgRow>> {
-    let mut loan = database.borrow().await?;
-    let rows = query.fetch_all(&mut loan.connection).await.classify_commit();
-    loan.finish(rows)
+async fn run_for_array(database: &Database, query: Query) -> Result<Vec<Option<i64>>> {
+    let rows = database.run(query).await?;
+    rows.first().map_or(Ok(Vec::new()), |row| row.try_get(0)).classify()
 }
 
-async fn run_for_array(database: &Database, query: Query) -> Result<Vec<Option<i64>>> {
-    let rows = run(database, query).await?;
-    rows.first().map_or(Ok(Vec::new()), |row| row.try_get(0)).classify()
+/// Runs a function that returns the positions of the receipts whose messages it deleted.
+pub async fn run_deletes(database: &Database, query: Query, receipts: usize) -> Result<Vec<bool>> {
+    let mut deleted = vec![false; receipts];
+    for position in run_for_array(database, query).await?.into_iter().flatten() {
+        if let Some(done) = deleted.get_mut(position as usize - 1) {
+            *done = true;
+        }
+    }
+    Ok(deleted)
 }
 
 fn weight_of(envelope: &[u8]) -> usize {
@@ -91,7 +94,7 @@ fn sending<T>(
         .bind(column(&all, |(owner, _)| *owner))
         .bind(column(&all, |(_, one)| message_of(one).id))
         .bind(column(&arrivals, |arrival| arrival.sent))
-        .bind(column(&arrivals, |arrival| arrival.visible))
+        .bind(column(&arrivals, |arrival| arrival.visible.max(-LEEWAY)))
 }
 
 impl Shared for On<Outgoing> {
@@ -124,7 +127,7 @@ pub async fn publish(database: &Database, topic: &Queue, all: &[Published]) -> R
     let query = sending(database, function, &calls, |(_, message)| message)
         .bind(column(all, |one| &one.message.envelope[..]))
         .bind(column(&entries(&calls), |(_, (number, _))| *number));
-    let rows = run(database, query.bind(&topic.resource).bind(i64::from(topic.epoch))).await?;
+    let rows = database.run(query.bind(&topic.resource).bind(i64::from(topic.epoch))).await?;
     let stored = rows.first().map(|row| row.try_get::<Option<Vec<Option<i64>>>, _>(0));
     stored.transpose().classify()?.flatten().map(drop).ok_or_else(Error::fenced)
 }
@@ -168,13 +171,7 @@ impl Shared for On<Proof> {
             .bind(column(&all, |(_, proof)| proof.key.sent_at))
             .bind(column(&all, |(_, proof)| proof.key.id))
             .bind(column(&all, |(_, proof)| proof.claimed_at));
-        let mut deleted = vec![false; all.len()];
-        for position in run_for_array(database, query).await?.into_iter().flatten() {
-            if let Some(done) = deleted.get_mut(position as usize - 1) {
-                *done = true;
-            }
-        }
-        let mut deleted = deleted.into_iter();
+        let mut deleted = run_deletes(database, query, all.len()).await?.into_iter();
         Ok(calls.iter().map(|call| deleted.by_ref().take(call.entries.len()).collect()).collect())
     }
 }
@@ -185,49 +182,49 @@ pub struct Slot {
     hide_for: Micros,
 }
 
-pub struct Taken {
-    pub claimed: Claimed,
-    /// Where it stopped, if it found all that it wanted.
-    pub reached: Option<ClaimCursor>,
+/// The receive count at which a message is due for its dead-letter queue.
+pub fn max_receives(claim: &Claim) -> i64 {
+    claim.redrive.as_ref().map_or(i64::MAX, |it| it.max_receives.into())
 }
 
 impl On<Slot> {
-    pub fn claiming(queue: &Queue, claim: &Claim, start: Micros) -> Self {
+    pub fn claiming(queue: &Queue, claim: &Claim, search: Search) -> Self {
         let slots = claim.receives.iter().enumerate().flat_map(|(receive, asked)| {
             let hide_for = seconds(asked.visibility_seconds);
             (0..asked.max_messages).map(move |_| Slot { receive, hide_for })
         });
-        let max_receives = claim.redrive.as_ref().map_or(i64::MAX, |it| it.max_receives.into());
-        Self { max_receives, start, ..Self::queue(queue, slots.collect()) }
+        Self { max_receives: max_receives(claim), search, ..Self::queue(queue, slots.collect()) }
     }
 
-    fn nothing_yet(&self) -> Taken {
+    fn nothing_yet(&self) -> Claimed {
         let receives = self.entries.last().map_or(0, |slot| slot.receive + 1);
-        let claimed = Claimed { deliveries: vec![Vec::new(); receives], ..Claimed::default() };
-        Taken { claimed, reached: None }
+        Claimed { deliveries: vec![Vec::new(); receives], ..Claimed::default() }
     }
 }
 
 impl Shared for On<Slot> {
     /// `None` if only the engine can say: the queue is fenced, or what is ready is not plain.
-    type Outcome = Option<Taken>;
+    type Outcome = Option<Claimed>;
 
     fn weight(&self) -> usize {
         self.entries.len()
     }
 
-    async fn run(database: &Database, calls: &[Self]) -> Result<Vec<Option<Taken>>> {
+    async fn run(database: &Database, calls: &[Self]) -> Result<Vec<Option<Claimed>>> {
         let (slots, counts) = (entries(calls), counts(calls));
         let skips = counts.iter().scan(0, |sum, count| Some(std::mem::replace(sum, *sum + count)));
-        let query = on_queues(database, "claim_from($1, $2, $3, $4, $5, $6, $7, $8)", calls)
+        let function = "claim_from($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+        let query = on_queues(database, function, calls)
             .bind(&counts)
             .bind(skips.collect::<Vec<i64>>())
             .bind(column(calls, |call| call.max_receives))
             .bind(column(&slots, |(_, slot)| slot.hide_for))
             .bind(Claim::BYTE_BUDGET as i64 / calls.len().max(1) as i64)
-            .bind(column(calls, |call| call.start));
+            .bind(column(calls, |call| call.search.from.ungrouped))
+            .bind(column(calls, |call| call.search.from.grouped))
+            .bind(column(calls, |call| call.search.lookahead));
         let mut outcomes = column(calls, |call| Some(call.nothing_yet()));
-        for row in run(database, query).await? {
+        for row in database.run(query).await? {
             read_row(&row, &slots, &mut outcomes).classify()?;
         }
         Ok(outcomes)
@@ -237,37 +234,41 @@ impl Shared for On<Slot> {
 fn read_row(
     row: &PgRow,
     slots: &[(i64, &Slot)],
-    outcomes: &mut [Option<Taken>],
+    outcomes: &mut [Option<Claimed>],
 ) -> sqlx::Result<()> {
     let number: i64 = row.try_get(0)?;
     let slot = usize::try_from(number - 1).ok().and_then(|index| slots.get(index));
     let owner = slot.map_or(-number, |(owner, _)| *owner);
     let Some(outcome) = outcomes.get_mut((owner - 1) as usize) else { return Ok(()) };
-    let Some(Taken { claimed, reached }) = outcome else { return Ok(()) };
+    let Some(claimed) = outcome else { return Ok(()) };
     if let Some(assignment) = slot.and_then(|(_, slot)| claimed.deliveries.get_mut(slot.receive)) {
-        assignment.push(read_delivery(row)?);
-        let is_last = slots.get(number as usize).is_none_or(|(next, _)| *next != owner);
-        if is_last {
-            *reached = Some(ClaimCursor { due_at: row.try_get(8)?, now: row.try_get(3)? });
-        }
+        assignment.push(read_delivery(row, None, None)?);
         return Ok(());
     }
     let (due_in, generation): (Option<Micros>, Option<i64>) = (row.try_get(1)?, row.try_get(3)?);
-    claimed.next_due = due_in.map(|micros| Duration::from_micros(micros.max(0).unsigned_abs()));
+    claimed.next_due = due_in.map(time_until);
     let passed_over =
         claimed.next_due == Some(Duration::ZERO) && claimed.deliveries.iter().all(Vec::is_empty);
     outcome.take_if(|_| passed_over || generation.is_none());
     Ok(())
 }
 
-fn read_delivery(row: &PgRow) -> sqlx::Result<Delivery> {
+pub fn time_until(due_in: Micros) -> Duration {
+    Duration::from_micros(due_in.max(0).unsigned_abs())
+}
+
+pub fn read_delivery(
+    row: &PgRow,
+    group: Option<String>,
+    sequence: Option<Sequence>,
+) -> sqlx::Result<Delivery> {
     let key = MessageKey { sent_at: row.try_get(1)?, id: row.try_get(2)? };
-    let receipt = Proof { key, claimed_at: row.try_get(3)?, group: None }.to_receipt();
+    let receipt = Proof { key, claimed_at: row.try_get(3)?, group: group.clone() }.to_receipt();
     let message = Message {
         id: key.id,
         sent_at: key.sent_at,
-        group: None,
-        sequence: None,
+        group,
+        sequence,
         receives: row.try_get::<i64, _>(4)? as u32,
         first_received_at: row.try_get(5)?,
         dead_letter_source: row.try_get(6)?,

@@ -17,6 +17,11 @@ const MIGRATIONS: Migrations = Migrations(&[
     include_str!("../migrations/3.sql"),
     include_str!("../migrations/4.sql"),
     include_str!("../migrations/5.sql"),
+    concat!(
+        include_str!("../migrations/6/cursors.sql"),
+        include_str!("../migrations/6/groups.sql"),
+        include_str!("../migrations/6/grouped_calls.sql"),
+    ),
 ]);
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -4,6 +4,7 @@
 //! one-statement call, and waits for a silent one without end. Here a connection comes back only
 //! from a call that ended cleanly. Any other is closed, which rolls back what the call had begun.
 
+use crate::cursor::Search;
 use crate::error::Classify;
 use crate::server::{Server, Session};
 use parking_lot::Mutex;
@@ -41,6 +42,8 @@ struct Idle {
 /// A connection on loan. It goes back through [`Loan::finish`] or [`Loan::commit`].
 pub struct Loan<'a> {
     pub(crate) connection: PgConnection,
+    /// Where a claim in this transaction looks for messages.
+    pub(crate) search: Search,
     session: Session,
     opened: Instant,
     /// Last, so that the session has been given up before the slot is free for another.
@@ -90,7 +93,7 @@ impl Pool {
         };
         let slot =
             Slot { pool: self, round: session.round, in_use_since: Some(now), _permit: permit };
-        Ok(Loan { connection, session, opened, slot })
+        Ok(Loan { connection, search: Search::EVERYWHERE, session, opened, slot })
     }
 
     /// `begin` starts the transaction.
@@ -134,7 +137,7 @@ impl Loan<'_> {
             Err(error) if error.kind != ErrorKind::Conflict => Err(self.discard(error)),
             outcome => {
                 self.slot.in_use_since = None;
-                let Self { connection, session, opened, slot } = self;
+                let Self { connection, session, opened, slot, .. } = self;
                 let since = Instant::now();
                 slot.pool.idle.lock().push(Idle { connection, session, opened, since });
                 outcome

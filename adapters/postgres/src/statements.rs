@@ -25,17 +25,14 @@ macro_rules! located {
 
 pub const ENTER: &str = "SELECT * FROM enter($1, $2) WHERE generation IS NOT NULL";
 
-/// The update changes nothing. It takes the lock, and returns the row as it is after any wait.
-pub const LOCK_GROUPS: &str = "
-    INSERT INTO groups (generation, ready_at, turn, name) SELECT $1, $3, 0, unnest($2::text[])
-    ON CONFLICT (generation, name) DO UPDATE SET turn = groups.turn
-    RETURNING name, ready_at, turn";
+pub const LOCK_GROUPS: &str = "SELECT * FROM take_groups($1, $2, $3, $4)";
 
 macro_rules! ready_groups {
     ($lock:literal) => {
         concat!(
             "SELECT name, ready_at, turn FROM groups
-             WHERE generation = $1 AND turn >= 0 AND ready_at <= $2 AND name <> ALL ($3)
+             WHERE generation = $1 AND turn >= 0 AND ready_at BETWEEN search_from($5, $2) AND $2
+               AND name <> ALL ($3)
              ORDER BY ready_at, turn LIMIT $4 ",
             $lock
         )
@@ -45,30 +42,29 @@ pub const LOCK_FREE_GROUPS: &str = ready_groups!("FOR UPDATE SKIP LOCKED");
 pub const WAIT_FOR_GROUPS: &str = ready_groups!("FOR UPDATE");
 
 pub const SAVE_GROUPS: &str = "
-    WITH emptied AS (
-        DELETE FROM groups WHERE ctid = ANY (ARRAY(
-            SELECT (SELECT g.ctid FROM groups g WHERE g.generation = $1 AND g.name = k.name)
-            FROM unnest($5::text[]) k (name))))
-    UPDATE groups SET ready_at = s.ready_at, turn = s.turn
-    FROM (SELECT k.*, (SELECT g.ctid FROM groups g
-                       WHERE g.generation = $1 AND g.name = k.name) AS place
-          FROM unnest($2::text[], $3::bigint[], $4::integer[]) k (name, ready_at, turn) OFFSET 0) s
-    WHERE groups.ctid = s.place";
+    UPDATE groups g
+    SET version = greatest(g.version + 1, $2), head = s.head, ready_at = s.ready_at, turn = s.turn
+    FROM (SELECT k.*, r.place,
+                 coalesce((SELECT sequence FROM first_message($1, k.name, r.head, NULL)), r.head) AS head
+          FROM unnest($3::text[], $4::bigint[], $5::integer[]) k (name, ready_at, turn),
+               group_row($1, k.name) r OFFSET 0) s
+    WHERE g.ctid = s.place";
 
 pub const HEADS: &str = concat!(
-    "SELECT head.*, k.position FROM unnest($2::text[]) WITH ORDINALITY k (name, position),
-     LATERAL (SELECT ",
+    "SELECT first.*, k.position FROM unnest($2::text[]) WITH ORDINALITY k (name, position),
+     group_row($1, k.name) r, LATERAL (SELECT ",
     row_columns!(),
-    " FROM messages m WHERE m.generation = $1 AND m.grp = k.name AND m.sent_at + 0 > $3
-      ORDER BY m.sequence, m.visible_at LIMIT $4) head"
+    " FROM messages m
+      WHERE m.generation = $1 AND m.grp = k.name AND m.sequence >= r.head AND m.sent_at + 0 > $3
+      ORDER BY m.sequence, m.visible_at LIMIT $4) first"
 );
 
 pub const LOCK_UNGROUPED: &str = concat!(
     "SELECT ",
     row_columns!(),
     " FROM messages m
-      WHERE m.generation = $1 AND m.grp IS NULL AND m.visible_at <= $2 AND m.visible_at > $3
-        AND m.sent_at + 0 > $3
+      WHERE m.generation = $1 AND m.grp IS NULL AND m.sent_at + 0 > $3
+        AND m.visible_at BETWEEN greatest(search_from($5, $2), $3 + 1) AND $2
       ORDER BY m.visible_at LIMIT $4 FOR UPDATE SKIP LOCKED"
 );
 
@@ -92,19 +88,11 @@ pub const LOCK_EXPIRED: &str = concat!(
       ORDER BY m.sent_at, m.id LIMIT $4 FOR UPDATE SKIP LOCKED"
 );
 
-pub const NEXT_DUE: &str = "SELECT next_due($1, $2)";
+pub const NEXT_DUE: &str = "SELECT next_due($1, $2, $3, $4, $5, $6)";
 
 pub const NEXT_COUNTERS: &str = "SELECT next_numbers('counters', $1)";
 
-pub const INSERT: &str = "
-    WITH added AS (
-        INSERT INTO messages (generation, sent_at, id, grp, sequence, visible_at, receives,
-                              first_received_at, dead_letter_source, envelope)
-        SELECT $1, unnest($2::bigint[]), unnest($3::uuid[]), unnest($4::text[]),
-               unnest($5::bytea[]), unnest($6::bigint[]), unnest($7::bigint[]),
-               unnest($8::bigint[]), unnest($9::text[]), unnest($10::bytea[])
-        ON CONFLICT DO NOTHING RETURNING 1)
-    INSERT INTO tallies SELECT $1, count(*) FROM added";
+pub const INSERT: &str = "SELECT insert_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '{}')";
 
 pub const SAVE_LEASES: &str = concat!(
     "UPDATE messages m SET visible_at = s.visible_at, claimed_at = s.claimed_at,

@@ -2,10 +2,12 @@
 
 use crate::clock_steps::{self, Jumps};
 use crate::database::Database;
+use crate::pace::Pace;
 use crate::pool::Loan;
+use crate::tidy::Tidy;
 use parking_lot::Mutex;
 use qferry_contract::{Clock, Micros, Queue, Result, seconds};
-use qferry_sql::{Expiries, SWEEP_ROWS, SWEEP_STEPS};
+use qferry_sql::{Expiries, SWEEP_ROWS};
 use sqlx::Row;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,13 +22,15 @@ pub struct Sweep {
     /// A replica that has left work undone keeps the turn.
     unfinished: AtomicBool,
     jumps: Mutex<Jumps>,
+    folding: Pace,
+    tidy: Tidy,
     clock: Arc<dyn Clock>,
 }
 
 impl Sweep {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
-        let (expiries, unfinished, jumps) = Default::default();
-        Self { expiries, unfinished, jumps, clock }
+        let (expiries, unfinished, jumps, folding, tidy) = Default::default();
+        Self { expiries, unfinished, jumps, folding, tidy, clock }
     }
 
     /// Says whether more is waiting. `on_freed` hears of each queue that may have a message ready.
@@ -56,7 +60,7 @@ impl Sweep {
             more |= self.expiries.note(&queue.resource, loan.commit(expired).await?);
             on_freed(queue);
         }
-        more |= tidy_up(database, now).await?;
+        more |= self.tidy.run(database, now).await?;
         self.unfinished.store(more, Ordering::Relaxed);
         Ok(more)
     }
@@ -71,7 +75,7 @@ impl Sweep {
         if loan.execute(sqlx::query(take).bind(continuing).bind(TURN)).await? == 0 {
             return Ok(None);
         }
-        fold_counters(loan).await?;
+        self.folding.run(fold_counters(loan)).await.transpose()?;
         let expiring = loan.fetch(sqlx::query(EXPIRING).bind(LIMIT).bind(now), read_queue).await?;
         let early = loan.fetch(clock_steps::queues_to_retime(), read_queue).await?;
         Ok(Some(Work { now, expiring, early }))
@@ -88,8 +92,9 @@ struct Work {
 
 const EXPIRING: &str = "
     SELECT resource, epoch FROM queues q
-    WHERE (SELECT sent_at FROM messages WHERE generation = q.generation ORDER BY sent_at LIMIT 1)
-          <= $2 - retention_seconds * 1000000
+    WHERE (SELECT true FROM messages
+           WHERE generation = q.generation AND sent_at <= $2 - q.retention_seconds * 1000000
+           ORDER BY sent_at LIMIT 1)
     LIMIT $1";
 
 fn read_queue(row: &sqlx::postgres::PgRow) -> sqlx::Result<Queue> {
@@ -118,47 +123,4 @@ async fn fold_counters(loan: &mut Loan<'_>) -> Result<()> {
             RETURNING *)
         INSERT INTO tallies SELECT generation, sum(messages) FROM folded GROUP BY generation";
     loan.execute(sqlx::query(fold)).await.map(drop)
-}
-
-/// Finding expired messages is the costly part, so the other steps run several times for each
-/// search.
-async fn tidy_up(database: &Database, now: Micros) -> Result<bool> {
-    for _ in 0..SWEEP_STEPS {
-        let mut loan = database.begin().await?;
-        let tidied = tidy(&mut loan, now).await;
-        if !loan.commit(tidied).await? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-/// Removes expired markers and discarded rows, and says whether more is waiting.
-async fn tidy(loan: &mut Loan<'_>, now: Micros) -> Result<bool> {
-    let forget = "DELETE FROM markers WHERE ctid = ANY (ARRAY(
-                      SELECT ctid FROM markers WHERE expires_at <= $2
-                      ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED))";
-    let forgotten = loan.execute(sqlx::query(forget).bind(LIMIT).bind(now)).await?;
-    let more_markers = forgotten == LIMIT as u64;
-    let next = sqlx::query("SELECT generation FROM trash LIMIT 1 FOR UPDATE SKIP LOCKED");
-    let Some::<(i64,)>((generation,)) = loan.fetch_one(next).await? else {
-        return Ok(more_markers);
-    };
-
-    macro_rules! some_of {
-        ($($table:literal),*) => {[$(concat!(
-            "DELETE FROM ", $table, " WHERE ctid = ANY (ARRAY(SELECT ctid FROM ", $table,
-            " WHERE generation = $1 LIMIT $2))"
-        )),*]};
-    }
-    let mut most_removed = 0;
-    for step in some_of!("messages", "groups", "markers", "tallies") {
-        let removed = loan.execute(sqlx::query(step).bind(generation).bind(LIMIT)).await?;
-        most_removed = most_removed.max(removed);
-    }
-    if most_removed == 0 {
-        let done = sqlx::query("DELETE FROM trash WHERE generation = $1");
-        loan.execute(done.bind(generation)).await?;
-    }
-    Ok(true)
 }

@@ -1,5 +1,6 @@
 //! Binding the engine's calls to their statements.
 
+use crate::cursor::{LEEWAY, Search};
 use crate::database::FROZEN_AFTER_MS;
 use crate::pool::{Loan, Query};
 use crate::statements as sql;
@@ -86,7 +87,8 @@ impl Tables for Loan<'_> {
     }
 
     async fn lock_groups(&mut self, scope: Scope, names: &[&str]) -> Result<Vec<Group>> {
-        self.fetch(on(scope, sql::LOCK_GROUPS).bind(names).bind(Group::NEVER), read_group).await
+        let query = on(scope, sql::LOCK_GROUPS).bind(scope.now).bind(names).bind(Group::NEVER);
+        self.fetch(query, read_group).await
     }
 
     async fn lock_ready_groups(
@@ -95,8 +97,10 @@ impl Tables for Loan<'_> {
         held: &[Group],
         limit: usize,
     ) -> Result<Vec<Group>> {
-        let ready =
-            |sql, limit| on(scope, sql).bind(scope.now).bind(names(held)).bind(limit as i64);
+        let start = self.search.from.grouped;
+        let ready = |sql, limit| {
+            on(scope, sql).bind(scope.now).bind(names(held)).bind(limit as i64).bind(start)
+        };
         let free = self.fetch(ready(sql::LOCK_FREE_GROUPS, limit), read_group).await?;
         if !free.is_empty() || !held.is_empty() {
             return Ok(free);
@@ -106,11 +110,14 @@ impl Tables for Loan<'_> {
     }
 
     async fn save_groups(&mut self, scope: Scope, kept: &[Group], emptied: &[&str]) -> Result<()> {
+        let empty = |name: &&str| Group { name: (*name).into(), ready_at: scope.now, turn: -1 };
+        let groups = [kept, &column(emptied, empty)].concat();
         let query = on(scope, sql::SAVE_GROUPS)
-            .bind(names(kept))
-            .bind(column(kept, |group| group.ready_at))
-            .bind(column(kept, |group| group.turn));
-        self.execute(query.bind(emptied)).await.map(drop)
+            .bind(scope.now)
+            .bind(names(&groups))
+            .bind(column(&groups, |group| group.ready_at))
+            .bind(column(&groups, |group| group.turn));
+        self.execute(query).await.map(drop)
     }
 
     async fn heads(
@@ -152,7 +159,7 @@ impl Tables for Loan<'_> {
 
     async fn lock_ungrouped(&mut self, scope: Scope, limit: usize) -> Result<Vec<Row>> {
         let query = on(scope, sql::LOCK_UNGROUPED).bind(scope.now).bind(scope.cutoff);
-        self.fetch(query.bind(limit as i64), read_row).await
+        self.fetch(query.bind(limit as i64).bind(self.search.from.ungrouped), read_row).await
     }
 
     async fn following(
@@ -187,7 +194,10 @@ impl Tables for Loan<'_> {
     }
 
     async fn next_due(&mut self, scope: Scope) -> Result<Option<Micros>> {
-        let found = self.fetch_one(on(scope, sql::NEXT_DUE).bind(scope.cutoff)).await?;
+        let Search { from, lookahead } = self.search;
+        let query = on(scope, sql::NEXT_DUE).bind(scope.cutoff).bind(scope.now);
+        let found =
+            self.fetch_one(query.bind(from.ungrouped).bind(from.grouped).bind(lookahead)).await?;
         Ok(found.and_then(|(due,)| due))
     }
 
@@ -202,10 +212,13 @@ impl Tables for Loan<'_> {
             self.allow_time_to_send(bytes).await?;
         }
         let rows = column(messages, |(row, _)| row);
+        // A message with a group is found through that group, and so cannot lie behind a cursor.
+        let earliest =
+            |row: &Row| if row.group.is_some() { Micros::MIN } else { scope.now - LEEWAY };
         let query = on_rows(scope, sql::INSERT, &rows)
             .bind(column(&rows, |row| row.group.as_deref()))
             .bind(column(&rows, |row| row.sequence_bytes()))
-            .bind(column(&rows, |row| row.lease.visible_at))
+            .bind(column(&rows, |row| row.lease.visible_at.max(earliest(row))))
             .bind(column(&rows, |row| i64::from(row.lease.receives)))
             .bind(column(&rows, |row| row.lease.first_received_at))
             .bind(column(&rows, |row| row.dead_letter_source.as_deref()))

@@ -24,9 +24,11 @@ const MAX_DURATION: Duration = Duration::from_secs(600);
 pub async fn keep_clean(database: Arc<Database>) {
     // A connection of its own, so that a long vacuum takes none from the queues.
     let own = Database::new(&database.pool.server, &database.schema, 1);
+    let mut oldest_snapshot = None;
     loop {
         let began = Instant::now();
-        if let Ok(Err(error)) = tokio::time::timeout(MAX_DURATION, vacuum(&own)).await {
+        let work = vacuum(&own, &mut oldest_snapshot);
+        if let Ok(Err(error)) = tokio::time::timeout(MAX_DURATION, work).await {
             tracing::debug!(%error, "vacuum failed");
             tokio::time::sleep(PERIOD).await;
             continue;
@@ -36,8 +38,14 @@ pub async fn keep_clean(database: Arc<Database>) {
 }
 
 /// A vacuum resets the count, and skips a table that another holds, so replicas do not repeat it.
-async fn vacuum(database: &Database) -> Result<()> {
-    let bloated = "SELECT string_agg(format('%I', relname), ' ') FROM pg_class
+/// While the oldest snapshot is the one that the last vacuum met, another could remove nothing.
+async fn vacuum(database: &Database, last_met: &mut Option<String>) -> Result<()> {
+    let bloated = "SELECT string_agg(format('%I', relname), ' '), (
+                       SELECT backend_xmin::text FROM pg_stat_activity
+                       WHERE backend_xmin IS NOT NULL AND usesysid IS NOT NULL
+                         AND (datname = current_database()) IS NOT FALSE
+                       ORDER BY age(backend_xmin) DESC LIMIT 1)
+                   FROM pg_class
                    WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname::text = $1)
                      AND relname IN ('messages', 'groups', 'markers', 'tallies')
                      AND pg_stat_get_dead_tuples(oid) >= $2";
@@ -45,7 +53,10 @@ async fn vacuum(database: &Database) -> Result<()> {
     let find = loan.fetch_one(sqlx::query(bloated).bind(&database.schema).bind(MIN_DEAD_ROWS));
     // A silent connection must not use up the time that is meant for a long vacuum.
     let Ok(found) = tokio::time::timeout(MAX_REST, find).await else { return Ok(()) };
-    let Some::<(Option<String>,)>((Some(tables),)) = loan.finish(found)? else { return Ok(()) };
+    let found: Option<(Option<String>, Option<String>)> = loan.finish(found)?;
+    let Some((Some(tables), oldest)) = found.filter(|(_, oldest)| oldest != last_met) else {
+        return Ok(());
+    };
 
     let schema = quote(&database.schema);
     let tables: Vec<String> = tables.split(' ').map(|table| format!("{schema}.{table}")).collect();
@@ -54,5 +65,5 @@ async fn vacuum(database: &Database) -> Result<()> {
         format!("VACUUM (SKIP_LOCKED, INDEX_CLEANUP, TRUNCATE false) {}", tables.join(", "));
     let mut loan = database.borrow().await?;
     let done = loan.execute_script(AssertSqlSafe(vacuum)).await;
-    loan.finish(done)
+    loan.finish(done).inspect(|()| *last_met = oldest)
 }

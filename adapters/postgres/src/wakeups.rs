@@ -3,10 +3,12 @@
 //! A notification is sent after the commit and apart from it, since `NOTIFY` serialises the commits
 //! that contain it. One that is lost costs at most the period of the scan.
 
+use crate::claim_cursors::ClaimCursors;
 use crate::connect::options_for_one;
 use crate::database::Database;
 use crate::error::Classify;
 use crate::server::{Server, Session};
+use crate::tables::column;
 use parking_lot::Mutex;
 use qferry_contract::{Hints, Result};
 use sqlx::postgres::{PgListener, PgPoolOptions};
@@ -124,27 +126,38 @@ impl Wakeups {
         }
     }
 
-    pub async fn keep_scanning(self: Arc<Self>) {
+    pub async fn keep_scanning(self: Arc<Self>, cursors: Arc<ClaimCursors>) {
         loop {
             sleep(SCAN_PERIOD).await;
-            if let Ok(Ok(due)) = timeout(SILENCE, self.due_soon(self.hints.watched())).await {
+            let scan = self.due_soon(self.hints.watched(), &cursors);
+            if let Ok(Ok(due)) = timeout(SILENCE, scan).await {
                 due.iter().for_each(|resource| self.hints.wake(resource));
             }
         }
     }
 
     /// Those of the resources that are gone, or will have a message ready before the next scan.
-    async fn due_soon(&self, resources: Vec<String>) -> Result<Vec<String>> {
+    async fn due_soon(
+        &self,
+        resources: Vec<String>,
+        cursors: &ClaimCursors,
+    ) -> Result<Vec<String>> {
         if resources.is_empty() {
             return Ok(resources);
         }
         let scan = "
-            SELECT watched FROM unnest($1::text[]) watched, now_micros() now
+            SELECT watched FROM unnest($1::text[], $2::bigint[], $3::bigint[])
+                                k (watched, ungrouped, grouped), now_micros() now
             WHERE coalesce((
-                SELECT coalesce(
-                    next_due(generation, now - retention_seconds * 1000000) <= now + $2, false)
+                SELECT next_due(generation, now - retention_seconds * 1000000, now,
+                                ungrouped, grouped, $4) < now + $4
                 FROM queues WHERE resource = watched), true)";
-        let scan = sqlx::query(scan).bind(resources).bind(SCAN_PERIOD.as_micros() as i64);
+        let starts = column(&resources, |resource| cursors.search(resource).from);
+        let scan = sqlx::query(scan)
+            .bind(resources)
+            .bind(column(&starts, |start| start.ungrouped))
+            .bind(column(&starts, |start| start.grouped))
+            .bind(SCAN_PERIOD.as_micros() as i64 + 1);
         let mut loan = self.database.begin().await?;
         let due = loan.fetch(scan, |row| row.try_get(0)).await;
         loan.commit(due).await

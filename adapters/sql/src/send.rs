@@ -78,7 +78,7 @@ pub async fn ingest(tables: &mut impl Tables, queue: &Queue, messages: &[Ingeste
 
 /// How long an ingest's marker is kept. A repeat can come as late as the end of an outage, so five
 /// minutes would not do.
-pub(crate) fn until_confirmed(queue: &Queue) -> Micros {
+pub fn until_confirmed(queue: &Queue) -> Micros {
     seconds(queue.retention_seconds)
 }
 

@@ -1,45 +1,100 @@
 //! What is particular to the PostgreSQL store.
 
-use crate::rig::{Rig, bodies};
+use crate::rig::{AS_AWS, Rig, bodies};
 use crate::trial::trials_of_functions;
 use libtest_mimic::Trial;
-use qferry_contract::{Ingested, Message, Queue, seconds};
+use qferry_contract::{Disposal, Ingested, Message, Outgoing, Queue, Settlement, seconds};
 use sqlx::{Connection, Executor, PgConnection};
 use std::time::Duration;
 use uuid::Uuid;
 
-/// Adds a message that was due before all the others.
-async fn add_overdue(rig: &Rig, queue: &Queue, body: &'static str) {
-    let due = rig.now - seconds(100);
-    let message = Message::new(Uuid::new_v4(), body.into(), None, due);
-    rig.store.ingest(queue, &[Ingested { message, not_before: Some(due) }]).await.unwrap();
+async fn with_session() -> (Rig, PgConnection) {
+    let server = qferry_servers::Postgres::start().unwrap();
+    let mut session = PgConnection::connect(&server.url).await.unwrap();
+    session.execute("SET search_path = q").await.unwrap();
+    (Rig::on_postgres(server).await, session)
 }
 
-async fn one_by_one(rig: &mut Rig, queue: &Queue, count: usize) -> String {
-    let mut all = Vec::new();
-    for _ in 0..count {
-        all.extend(rig.receive(queue, 1).await);
-    }
-    bodies(&all)
+async fn cursors(session: &mut PgConnection, queue: &Queue) -> (i64, i64) {
+    let advance =
+        "SELECT to_ungrouped, to_grouped FROM advance_cursors(ARRAY[$1], '{0}', '{0}', 0)";
+    sqlx::query_as(advance).bind(&queue.resource).fetch_one(session).await.unwrap()
 }
 
-async fn a_message_behind_the_claim_cursor_waits_a_second_at_most_and_never_for_nothing() {
-    let mut rig = Rig::postgres().await;
-    let queue = rig.queue(None).await;
-    rig.send(&queue, "1 2 3 4 5 6 7").await;
-    assert_eq!(one_by_one(&mut rig, &queue, 2).await, "1 2");
-    add_overdue(&rig, &queue, "a").await;
-    assert_eq!(one_by_one(&mut rig, &queue, 1).await, "a", "no backlog, no cursor");
+async fn a_cursor_passes_no_message_that_is_yet_to_be_committed() {
+    let server = qferry_servers::Postgres::start().unwrap();
+    let mut slow = PgConnection::connect(&server.url).await.unwrap();
+    let mut session = PgConnection::connect(&server.url).await.unwrap();
+    session.execute("SET search_path = q").await.unwrap();
+    let mut rig = Rig::on_postgres(server).await;
+    let (queue, sent) = (rig.queue(None).await, rig.now);
+    slow.execute("BEGIN").await.unwrap();
+    let send = "SELECT q.send_all(ARRAY[$1], ARRAY[$2], '{1}', '{1}', ARRAY[gen_random_uuid()],
+                                  '{0}', '{0}', '{late}')";
+    let send = sqlx::query(send).bind(&queue.resource).bind(i64::from(queue.epoch));
+    send.execute(&mut slow).await.unwrap();
+    rig.advance(seconds(5)).await;
+    let (ungrouped, grouped) = cursors(&mut session, &queue).await;
+    assert!((sent - 1024..=sent).contains(&ungrouped) && grouped == ungrouped, "{ungrouped}");
 
-    rig.advance(seconds(2)).await;
-    assert_eq!(one_by_one(&mut rig, &queue, 2).await, "3 4");
-    add_overdue(&rig, &queue, "b").await;
-    assert_eq!(one_by_one(&mut rig, &queue, 1).await, "5");
+    slow.execute("COMMIT").await.unwrap();
+    assert_eq!(cursors(&mut session, &queue).await, (sent, rig.now));
+    assert_eq!(bodies(&rig.receive(&queue, 1).await), "late");
+
+    // A transaction that only reads, as a count does, holds nothing back.
+    slow.execute("BEGIN READ ONLY; SET LOCAL search_path = q; SELECT enter('any', 1)")
+        .await
+        .unwrap();
     rig.advance(seconds(1)).await;
-    assert_eq!(one_by_one(&mut rig, &queue, 3).await, "6 b 7");
+    assert_eq!(cursors(&mut session, &queue).await, (rig.now, rig.now));
+}
 
-    add_overdue(&rig, &queue, "c").await;
-    assert_eq!(one_by_one(&mut rig, &queue, 2).await, "c");
+/// Passes messages through the queue until a claim misses one that is planted in its past.
+async fn a_message_behind_a_cursor_is_found_all_the_same() {
+    let (mut rig, mut session) = with_session().await;
+    let queue = rig.queue(None).await;
+    let plant = "INSERT INTO messages (generation, sent_at, id, visible_at, envelope)
+                 SELECT generation, $1, gen_random_uuid(), $1, 'behind' FROM queues";
+    let missed_and_found = async {
+        loop {
+            rig.advance(seconds(1) / 100).await;
+            sqlx::query(plant).bind(rig.now - seconds(10)).execute(&mut session).await.unwrap();
+            let received = rig.receive(&queue, 10).await;
+            let Some(delivery) = received.first() else { break };
+            let delete =
+                [Settlement { receipt: delivery.receipt.clone(), disposal: Disposal::Delete }];
+            rig.store.settle(&queue, &delete).await.unwrap();
+        }
+        while bodies(&rig.receive(&queue, 10).await) != "behind" {}
+    };
+    tokio::time::timeout(Duration::from_secs(120), missed_and_found).await.unwrap();
+}
+
+async fn senders_that_create_a_group_at_once_leave_one_row_for_it() {
+    let (mut rig, _) = with_session().await;
+    let queue = rig.queue(Some(AS_AWS)).await;
+    for group in 0..50 {
+        let message = |number: u32| Outgoing {
+            id: Uuid::new_v4(),
+            envelope: "body".into(),
+            group: Some(format!("g{group}")),
+            dedup_id: Some(format!("{group}-{number}")),
+            delay_seconds: 0,
+        };
+        let send = async |number| rig.store.send(&queue, &[message(number)]).await.unwrap();
+        futures::future::join_all((0..6).map(send)).await;
+    }
+    assert_eq!((rig.rows_in("groups").await, rig.rows_in("messages").await), (50, 300));
+}
+
+async fn a_group_delivers_a_message_that_is_numbered_before_its_head() {
+    let mut rig = Rig::postgres().await;
+    let queue = rig.queue(Some(AS_AWS)).await;
+    rig.send(&queue, "g:later").await;
+    let message = Message::new(Uuid::new_v4(), "earlier".into(), Some("g".into()), rig.now);
+    let message = Message { sequence: Some(1), ..message };
+    rig.store.ingest(&queue, &[Ingested { message, not_before: None }]).await.unwrap();
+    assert_eq!(bodies(&rig.receive(&queue, 10).await), "earlier later");
 }
 
 async fn a_repeated_ingest_waits_for_the_synchronous_standby_too() {
@@ -79,18 +134,28 @@ async fn a_schema_of_version_3_opens_with_its_messages() {
          INSERT INTO queues VALUES ('kept', 1, 1, DEFAULT, 2000000000, 0);
          SELECT send_all('{kept}', '{1}', '{2}', '{1,1}', ARRAY[gen_random_uuid(), gen_random_uuid()],
                          '{0,1}', '{0,1}', '{one,two}');
-         UPDATE messages SET visible_at = visible_at - (SELECT min(visible_at) FROM messages)"
+         UPDATE messages SET visible_at = visible_at - (SELECT min(visible_at) FROM messages);
+         INSERT INTO queues VALUES ('fifo', 1, 1, 7, 2000000000, 0);
+         INSERT INTO groups VALUES (7, 0, 1, 'g');
+         INSERT INTO messages (generation, sent_at, id, visible_at, grp, sequence, envelope)
+         SELECT 7, n, gen_random_uuid(), n, 'g', int8send(1) || int8send(n), n::text::bytea
+         FROM generate_series(1, 3) n"
     );
     old.execute(released).await.unwrap();
 
     let mut rig = Rig::on_postgres(server).await;
     let queue = Queue { resource: "kept".into(), epoch: 1, ..Queue::default() };
     assert_eq!(bodies(&rig.receive(&queue, 10).await), "one two");
+    let fifo = Queue { resource: "fifo".into(), fifo: Some(AS_AWS), ..queue };
+    assert_eq!(bodies(&rig.receive(&fifo, 10).await), "1 2 3");
 }
 
 pub fn trials() -> Vec<Trial> {
     trials_of_functions!("postgres":
-        a_message_behind_the_claim_cursor_waits_a_second_at_most_and_never_for_nothing,
+        a_cursor_passes_no_message_that_is_yet_to_be_committed,
+        a_message_behind_a_cursor_is_found_all_the_same,
+        senders_that_create_a_group_at_once_leave_one_row_for_it,
+        a_group_delivers_a_message_that_is_numbered_before_its_head,
         a_repeated_ingest_waits_for_the_synchronous_standby_too,
         a_schema_of_version_3_opens_with_its_messages,
     )

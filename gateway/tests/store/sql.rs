@@ -22,6 +22,9 @@ async fn the_sweep_leaves_nothing_behind(mut rig: Rig, emptied: &[&str]) {
     assert_eq!(rig.rows_in("messages").await, 2499);
     rig.advance(seconds(600)).await;
     rig.sweep().await;
+    // A store may keep the row of an emptied group for a minute.
+    rig.advance(seconds(60)).await;
+    rig.sweep().await;
     for table in emptied {
         assert_eq!(rig.rows_in(table).await, 0, "{table}");
     }

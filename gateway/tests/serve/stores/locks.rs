@@ -39,8 +39,11 @@ async fn a_replica_that_freezes_in_a_send_loses_its_lock_before_others_give_up()
     frozen.create("q.fifo", json!({})).await;
     admin.run("BEGIN; LOCK qferry.markers").await;
     let in_send = format!("{WAITING} AND backend_xid IS NOT NULL AND query LIKE '%m.key = k.key%'");
+    // A batch with a duplicate in it takes several statements, where other sends take one.
+    let entry = |id| json!({ "Id": id, "MessageBody": "lost", "MessageGroupId": "g" });
+    let batch = json!({ "QueueUrl": "q.fifo", "Entries": [entry("a"), entry("b")] });
     tokio::select! {
-        _ = frozen.try_send("q.fifo", "lost") => panic!("the send did not wait"),
+        _ = frozen.try_call("SendMessageBatch", batch) => panic!("the send did not wait"),
         () = eventually(async || admin.sessions(&in_send).await > 0) => freeze(&frozen),
     }
     let (sent, ()) = tokio::join!(other.try_send("q.fifo", "1"), async {
@@ -65,7 +68,7 @@ async fn freeze_in_a_large_receive(queue: &str, url_of: fn(&Postgres) -> String)
         "SELECT indexrelid::regclass FROM pg_index JOIN pg_class ON indrelid = reltoastrelid
                  WHERE pg_class.oid = 'qferry.messages'::regclass";
     admin.run(&format!("BEGIN; REINDEX INDEX {}", database.sql(index).unwrap())).await;
-    let in_receive = format!("{WAITING} AND query ~ 'envelope|claim_from'");
+    let in_receive = format!("{WAITING} AND query ~ 'envelope|claim_from|claim_grouped'");
     tokio::select! {
         _ = frozen.receive(queue, 0) => panic!("the receive did not wait"),
         () = eventually(async || admin.sessions(&in_receive).await > 0) => freeze(&frozen),

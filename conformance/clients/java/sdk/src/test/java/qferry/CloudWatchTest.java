@@ -13,8 +13,10 @@ import software.amazon.awssdk.auth.credentials.AwsBasicCredentials;
 import software.amazon.awssdk.auth.credentials.StaticCredentialsProvider;
 import software.amazon.awssdk.regions.Region;
 import software.amazon.awssdk.services.cloudwatch.CloudWatchClient;
+import software.amazon.awssdk.services.cloudwatch.model.DimensionFilter;
 import software.amazon.awssdk.services.cloudwatch.model.GetMetricStatisticsRequest;
 import software.amazon.awssdk.services.cloudwatch.model.InvalidParameterValueException;
+import software.amazon.awssdk.services.cloudwatch.model.MetricDataQuery;
 import software.amazon.awssdk.services.cloudwatch.model.Statistic;
 
 /** This SDK speaks CBOR to CloudWatch. */
@@ -31,16 +33,19 @@ class CloudWatchTest {
         var url = Gateway.createQueue("", Map.of());
         Gateway.SQS.sendMessage(r -> r.queueUrl(url).messageBody("one"));
         var name = url.substring(url.lastIndexOf('/') + 1);
-        var metric = client.listMetrics(r -> r.metricName("ApproximateNumberOfMessagesVisible")
-                        .dimensions(d -> d.name("QueueName").value(name)))
+        var queue = DimensionFilter.builder().name("QueueName").value(name).build();
+        var metric = client.listMetrics(r -> r.metricName("ApproximateNumberOfMessagesVisible").dimensions(queue))
                 .metrics()
                 .get(0);
         var start = Instant.now().minusSeconds(300);
         var end = start.plusSeconds(900);
 
-        Supplier<List<Double>> values = () -> client.getMetricData(r -> r.startTime(start)
-                        .endTime(end)
-                        .metricDataQueries(q -> q.id("depth").metricStat(s -> s.metric(metric).period(900).stat("Maximum"))))
+        var query = MetricDataQuery.builder()
+                .id("depth")
+                .metricStat(s -> s.metric(metric).period(900).stat("Maximum"))
+                .build();
+        Supplier<List<Double>> values = () -> client.getMetricData(
+                        r -> r.startTime(start).endTime(end).metricDataQueries(query))
                 .metricDataResults()
                 .get(0)
                 .values();

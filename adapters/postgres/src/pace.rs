@@ -1,0 +1,27 @@
+//! Spacing out housekeeping that has become slow, as it does while dead rows cannot be removed.
+
+use parking_lot::Mutex;
+use std::time::{Duration, Instant};
+
+/// Work that takes less is repeated as often as its caller likes.
+const SLOW: Duration = Duration::from_millis(100);
+
+/// The rest after slow work, as a multiple of its length.
+const REST_FACTOR: u32 = 100;
+
+#[derive(Default)]
+pub struct Pace(Mutex<Option<Instant>>);
+
+impl Pace {
+    /// Runs the work, unless it is resting from the last time.
+    pub async fn run<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let began = Instant::now();
+        if self.0.lock().is_some_and(|until| began < until) {
+            return None;
+        }
+        let outcome = work.await;
+        let took = began.elapsed();
+        *self.0.lock() = (took >= SLOW).then(|| began + took * REST_FACTOR);
+        Some(outcome)
+    }
+}
