@@ -1,17 +1,21 @@
-"""The gateway against each broker's emulator used directly, and the calls that are the bill."""
+"""The gateway against each broker's emulator used directly, both 20 ms away, and its calls."""
 
 import json
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from calls import Usage, metered_rate
 from findings import Finding, ratio
+from load import direct_rate
 from speed import in_turns
 
-from backends import Backend, Table, backend_for, built_cards
-from servers import BINARIES, gateway, output
+from backends import Backend, Table, announcing, backend_for, built_cards
+from servers import BINARIES, gateway
 
-SECONDS = 2
+SECONDS = 3
+ROUND_TRIP_MS = 20
 BACKLOG = 10_000
 DIRECT_KINDS = {
     "pubsub-classic": "pubsub",
@@ -22,10 +26,14 @@ DIRECT_KINDS = {
 ASSISTED = ("pubsub-fifo-wakeup", "servicebus-fifo-wakeup", "pubsub-fifo-full-body")
 
 
-def direct_rate(kind: str, backend: Backend, batch: int) -> float:
-    settings = json.dumps({key: value for key, value in backend.settings.items() if key != "kind"})
-    printed = output(BINARIES / "qferry-direct", kind, settings, batch, SECONDS)
-    return float(json.loads(printed)["messages_per_second"])
+@contextmanager
+def distant_backend(card: Table) -> Iterator[Backend]:
+    with backend_for(card) as near:
+        settings = json.dumps(near.settings)
+        (port,) = set(re.findall(r"(?:127.0.0.1|localhost):(\d+)", settings))
+        with announcing("127.0.0.1", BINARIES / "qferry-relay", port, ROUND_TRIP_MS) as (relay, _):
+            relayed = settings.replace(f":{port}", f":{relay.split(':')[1]}")
+            yield Backend(json.loads(relayed), near.answered_by)
 
 
 def against_direct(card: Table, batch: int) -> Iterator[Finding]:
@@ -33,8 +41,9 @@ def against_direct(card: Table, batch: int) -> Iterator[Finding]:
     # The direct load has no warm-up either. The median drops a cold first round.
     flags = {"queue_type": card["queue_type"], "batch": batch, "seconds": SECONDS, "warmup": 0}
     route = {"match": "*", "profile": profile}
-    with backend_for(card) as backend, gateway(backend.config(route)) as server:
-        direct = partial(direct_rate, DIRECT_KINDS[profile], backend, batch)
+    with distant_backend(card) as backend, gateway(backend.config(route)) as server:
+        settings = {key: value for key, value in backend.settings.items() if key != "kind"}
+        direct = partial(direct_rate, DIRECT_KINDS[profile], settings, batch, SECONDS)
         rates = in_turns(partial(metered_rate, server, usage, **flags), direct)
     yield ratio(
         f"{profile} against {backend.answered_by} used directly, batch {batch}", *rates, 0.8

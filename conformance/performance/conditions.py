@@ -12,7 +12,7 @@ from statistics import median
 
 from fan_out import sns
 from findings import Finding, ratio
-from isolation import distant_postgres
+from isolation import distant_postgres, far_from
 from load import Client, bench, postgres_program, rate
 from speed import in_turns
 
@@ -67,15 +67,19 @@ def distance() -> Iterator[Finding]:
     yield ratio("5 ms away, FIFO against standard", *rates, 0.6)
 
     for subscribers in (1, SUBSCRIBERS):
-        with distant_postgres(20) as database, gateway(fifo_topic(database, subscribers)) as server:
-            times = [publish_and_receive(server, number) for number in range(PUBLISHES)]
+        with postgres() as database, far_from(database, 20) as distant:
+            config = "sns.backend = 'main'\n"
+            with gateway(database.config() + config + fifo_topic(subscribers)) as near:
+                sns(near, "ListTopics")
+            with gateway(distant.config() + config + fifo_topic(subscribers)) as server:
+                times = [publish_and_receive(server, number) for number in range(PUBLISHES)]
         what = f"20 ms away, a FIFO topic with {subscribers} queues"
         yield Finding(f"{what}: the publish", 1000 * median(pair[0] for pair in times), " ms")
         detail = f"the slowest of {PUBLISHES}; the median is {median(t for _, t in times):.2f} s"
         yield Finding(f"{what}: all received", max(t for _, t in times), " s", detail, at_most=2)
 
 
-def fifo_topic(database: Database, subscribers: int) -> str:
+def fifo_topic(subscribers: int) -> str:
     names = [f"q{number}.fifo" for number in range(subscribers)]
     queues = [{"name": name, "attributes": {"FifoQueue": "true"}} for name in names]
     topic = {
@@ -83,8 +87,7 @@ def fifo_topic(database: Database, subscribers: int) -> str:
         "attributes": {"FifoTopic": "true", "ContentBasedDeduplication": "true"},
         "subscriptions": [{"protocol": "sqs", "endpoint": name} for name in names],
     }
-    declared = f"queues = {toml(queues)}\ntopics = {toml([topic])}\n"
-    return f"{database.config()}sns.backend = 'main'\n{declared}"
+    return f"queues = {toml(queues)}\ntopics = {toml([topic])}\n"
 
 
 def publish_and_receive(server: Server, number: int) -> tuple[float, float]:

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from statistics import median
 from threading import Event
-from urllib.parse import urlsplit
 
 from calls import usage_so_far
 from findings import Finding, ratio
@@ -31,12 +30,16 @@ numbers = count()
 
 
 @contextmanager
-def distant_postgres(round_trip_ms: int = ROUND_TRIP_MS) -> Iterator[Database]:
-    with postgres() as database:
-        near = urlsplit(database.url)
-        command = BINARIES / "qferry-relay", near.port, round_trip_ms
-        with announcing("127.0.0.1", *command) as (address, _):
-            yield Database(database.folder, database.url.replace(f"127.0.0.1:{near.port}", address))
+def far_from(database: Database, round_trip_ms: int) -> Iterator[Database]:
+    command = BINARIES / "qferry-relay", database.port, round_trip_ms
+    with announcing("127.0.0.1", *command) as (address, _):
+        yield Database(database.folder, database.url_at(int(address.split(":")[1])))
+
+
+@contextmanager
+def distant_postgres() -> Iterator[Database]:
+    with postgres() as database, far_from(database, ROUND_TRIP_MS) as distant:
+        yield distant
 
 
 def create_a_queue_each_second(server: Server, done: Event) -> None:

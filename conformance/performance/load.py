@@ -29,6 +29,12 @@ def rate(server: Server, **flags: object) -> float:
     return float(bench(server, **flags)["messages_per_second"])
 
 
+def direct_rate(kind: str, settings: object, batch: int, seconds: int = SECONDS) -> float:
+    """The same load with no gateway, in the server's own protocol."""
+    printed = output(BINARIES / "qferry-direct", kind, json.dumps(settings), batch, seconds)
+    return float(json.loads(printed)["messages_per_second"])
+
+
 def postgres_program(name: str) -> Path:
     return Path(output(CHECKOUT / "scripts/tool", "initdb")).resolve().parent / name
 

@@ -14,16 +14,19 @@ from hazards import hazard_drills
 from isolation import isolation
 from moving import move, move_drills
 from neighbours import neighbours
+from peers import durable_peers, floors
+from power import power_cuts
 from searching import search
-from speed import audit, extras, floors, latencies, scale
+from speed import audit, extras, latencies, scale
 from triggers import triggers
 from waiting import idle, wake
 
-SPEED = (floors, latencies, extras, audit, scale, brokers, fan_out, idle, wake, move, triggers)
+PEERS = (floors, durable_peers)
+SPEED = (latencies, extras, audit, scale, brokers, fan_out, idle, wake, move, triggers)
 TROUBLE = (dead_subscriber, search, isolation, neighbours, snapshot, distance)
-ENDURANCE = (soak, drill, cosmos_drill, assisted_drill, move_drills, hazard_drills)
+ENDURANCE = (soak, drill, cosmos_drill, assisted_drill, move_drills, hazard_drills, power_cuts)
 EXPERIMENTS: dict[str, Callable[[], Iterator[Finding]]] = {
-    one.__name__: one for one in (*SPEED, *TROUBLE, *ENDURANCE)
+    one.__name__: one for one in (*PEERS, *SPEED, *TROUBLE, *ENDURANCE)
 }
 
 

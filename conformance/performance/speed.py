@@ -9,9 +9,9 @@ from http.client import HTTPConnection
 from statistics import mean, median
 
 from findings import Finding, ratio
-from load import Client, bench, pgbench, rate
+from load import Client, bench, rate
 
-from servers import STORES, Server, elasticmq, gateway_on, postgres, rustack
+from servers import STORES, Server, elasticmq, gateway_on
 
 ROUNDS = 3
 # A shared machine's speed drifts by more than some floors' margins.
@@ -30,18 +30,6 @@ def in_turns(
     """The medians of alternating runs, so that a change in the machine reaches both."""
     rounds = [(ours(), baseline()) for _ in range(turns)]
     return median(pair[0] for pair in rounds), median(pair[1] for pair in rounds)
-
-
-def floors() -> Iterator[Finding]:
-    compare = partial(in_turns, turns=FLOOR_ROUNDS)
-    for batch, floor in [(1, 1.5), (10, 0.9)]:
-        with gateway_on("postgres") as ours, postgres() as plain:
-            rates = compare(partial(rate, ours, batch=batch), partial(pgbench, plain, batch))
-        yield ratio(f"postgres against pgbench, batch {batch}", *rates, floor)
-    for batch, floor in [(1, 0.6), (10, 0.4)]:
-        with gateway_on("sqlite") as ours, rustack() as peer:
-            rates = compare(partial(rate, ours, batch=batch), partial(rate, peer, batch=batch))
-        yield ratio(f"sqlite against rustack, batch {batch}", *rates, floor)
 
 
 def latencies() -> Iterator[Finding]:

@@ -3,9 +3,13 @@
 //!
 //!     qferry-direct KIND SETTINGS_AS_JSON BATCH SECONDS
 //!
-//! The kinds are `pubsub`, `queue-storage`, `servicebus` and `servicebus-sessions`.
+//! The kinds are `pubsub`, `queue-storage`, `servicebus` and `servicebus-sessions`, and the peers
+//! `nats` and `valkey`, whose settings are an address.
 
+mod nats;
 mod servicebus;
+mod socket;
+mod valkey;
 
 use anyhow::{Result, bail};
 use futures::future::try_join_all;
@@ -16,7 +20,8 @@ const WORKERS: usize = 32;
 const BODY_BYTES: usize = 1024;
 const HIDDEN_SECONDS: u32 = 30;
 
-#[tokio::main]
+/// One thread, as `bench` has.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [kind, settings, batch, seconds] = &arguments[..] else {
@@ -33,6 +38,8 @@ async fn main() -> Result<()> {
             let (settings, sessions) = (serde_json::from_str(settings)?, kind != "servicebus");
             servicebus::rate(settings, &queue, sessions, batch, length).await?
         }
+        "nats" => nats::rate(serde_json::from_str(settings)?, &queue, batch, length).await?,
+        "valkey" => valkey::rate(serde_json::from_str(settings)?, &queue, batch, length).await?,
         other => bail!("there is no direct client for {other}"),
     };
     println!("{}", serde_json::json!({ "messages_per_second": rate }));

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +28,17 @@ def output(*command: object) -> str:
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its children, whether those still run or have ended."""
+    ticks = 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = stat.read_text().rsplit(")", 1)[1].split()
+            if str(pid) in (stat.parent.name, fields[1]):
+                ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 @dataclass
 class Database:
     folder: Path
@@ -36,6 +47,10 @@ class Database:
     @property
     def port(self) -> int:
         return int((self.folder / "port").read_text())
+
+    @property
+    def pid(self) -> int:
+        return int((self.folder / "data/postmaster.pid").read_text().split()[0])
 
     def url_at(self, port: int) -> str:
         """The URL with another port of this machine in it, such as a relay's."""
@@ -96,8 +111,7 @@ class Server:
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.pid)
 
     def stored_mib(self) -> float:
         if self.database:
@@ -135,12 +149,12 @@ def accepts(port: int) -> bool:
 
 
 @contextmanager
-def gateway(config: str = "") -> Iterator[Server]:
+def gateway(config: str = "", data_dir: object = "data", wrapper: str = "env") -> Iterator[Server]:
     with TemporaryDirectory() as name:
         folder, (port, admin_port) = Path(name), free_ports(2)
         listen = f"listen = '127.0.0.1:{port}'\nadmin_listen = '127.0.0.1:{admin_port}'\n"
-        (folder / "qferry.toml").write_text(f"{listen}data_dir = 'data'\n{config}")
-        command: list[object] = [BINARIES / "qferry", "serve", "--config", "qferry.toml"]
+        (folder / "qferry.toml").write_text(f"{listen}data_dir = '{data_dir}'\n{config}")
+        command: list[object] = [wrapper, BINARIES / "qferry", "serve", "--config", "qferry.toml"]
         with serving(command, port, folder) as server:
             server.admin_port = admin_port
             yield server
@@ -168,6 +182,29 @@ def rustack() -> Iterator[Server]:
         [port] = free_ports(1)
         env = {"GATEWAY_LISTEN": f"127.0.0.1:{port}", "SERVICES": "sqs", "LOG_LEVEL": "error"}
         with serving([root / "bin/rustack"], port, Path(folder), **env) as server:
+            yield server
+
+
+@contextmanager
+def nats() -> Iterator[Server]:
+    """JetStream, syncing each write."""
+    program = output(CHECKOUT / "scripts/server", "nats")
+    with TemporaryDirectory() as name:
+        folder, [port] = Path(name), free_ports(1)
+        config = f"listen: 127.0.0.1:{port}\njetstream {{ store_dir: data, sync_interval: always }}"
+        (folder / "nats.conf").write_text(config)
+        with serving([program, "--config", "nats.conf"], port, folder) as server:
+            yield server
+
+
+@contextmanager
+def valkey() -> Iterator[Server]:
+    """With a log that is synced before each answer."""
+    program = output(CHECKOUT / "scripts/tool", "valkey-server")
+    with TemporaryDirectory() as folder:
+        [port] = free_ports(1)
+        flags = f"--bind 127.0.0.1 --port {port} --appendonly yes --appendfsync always".split()
+        with serving([program, *flags, "--save", ""], port, Path(folder)) as server:
             yield server
 
 
