@@ -5,6 +5,7 @@ use crate::cursor::Search;
 use crate::database::Database;
 use crate::fast_path::{self, On, Slot};
 use crate::grouped_calls::{self, Store};
+use crate::oldest::Oldest;
 use crate::shared_statements::SharedStatements;
 use crate::sweep::Sweep;
 use crate::wakeups::Wakeups;
@@ -30,6 +31,7 @@ pub struct Postgres {
     deletes: Arc<SharedStatements<On<Proof>>>,
     claim_cursors: Arc<ClaimCursors>,
     wakeups: Arc<Wakeups>,
+    oldest: Oldest,
     sweep: Sweep,
     /// Dropping it ends the tasks.
     _background: JoinSet<()>,
@@ -75,6 +77,7 @@ impl Postgres {
             notifies: |_| true,
             claim_cursors,
             wakeups,
+            oldest: Oldest::default(),
             sweep: Sweep::new(Arc::clone(&host.clock)),
             _background: background,
         })
@@ -306,7 +309,9 @@ impl Inspect for Postgres {
     }
 
     async fn oldest(&self, queue: &Queue) -> Result<Option<Micros>> {
-        transact!(self.begin_reading, qferry_sql::oldest, queue)
+        let mut loan = self.database.begin_reading().await?;
+        let oldest = self.oldest.find(&mut loan, queue).await;
+        loan.commit(oldest).await
     }
 
     async fn blocked_groups(&self, queue: &Queue, most: usize) -> Result<Vec<BlockedGroup>> {

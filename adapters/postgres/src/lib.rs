@@ -12,6 +12,7 @@ mod database;
 mod error;
 mod fast_path;
 mod grouped_calls;
+mod oldest;
 mod open;
 mod pace;
 mod pool;

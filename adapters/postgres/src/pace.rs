@@ -1,4 +1,4 @@
-//! Spacing out housekeeping that has become slow, as it does while dead rows cannot be removed.
+//! Spacing out searches that have become slow, as they do while dead rows cannot be removed.
 
 use parking_lot::Mutex;
 use std::time::{Duration, Instant};
@@ -8,6 +8,12 @@ const SLOW: Duration = Duration::from_millis(100);
 
 /// The rest after slow work, as a multiple of its length.
 const REST_FACTOR: u32 = 100;
+
+/// For work that has just ended: the time until which it should not be repeated, if it was slow.
+pub fn rest_after(began: Instant) -> Option<Instant> {
+    let took = began.elapsed();
+    (took >= SLOW).then(|| began + took * REST_FACTOR)
+}
 
 #[derive(Default)]
 pub struct Pace(Mutex<Option<Instant>>);
@@ -20,8 +26,7 @@ impl Pace {
             return None;
         }
         let outcome = work.await;
-        let took = began.elapsed();
-        *self.0.lock() = (took >= SLOW).then(|| began + took * REST_FACTOR);
+        *self.0.lock() = rest_after(began);
         Some(outcome)
     }
 }
