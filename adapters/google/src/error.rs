@@ -9,7 +9,12 @@ use tonic::{Code, Status};
 const QUOTA_PAUSE: Duration = Duration::from_millis(500);
 
 pub fn classify(operation: &str, status: &Status) -> Error {
-    let message = format!("{operation}: {:?}: {}", status.code(), status.message());
+    let mut message = format!("{operation}: {:?}: {}", status.code(), status.message());
+    // Only a status that the client made itself has a cause.
+    if let Some(cause) = causes(status).last() {
+        message +=
+            &format!(" ({cause}); if `endpoint` is set, it must be the service's gRPC address");
+    }
     let unavailable = Error::new(ErrorKind::Unavailable, &message);
     match status.code() {
         _ if never_connected(status) => unavailable,
@@ -30,7 +35,10 @@ pub fn classify(operation: &str, status: &Status) -> Error {
     }
 }
 
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(status.source(), |cause| (*cause).source())
+}
+
 fn never_connected(status: &Status) -> bool {
-    let mut causes = std::iter::successors(status.source(), |cause| (*cause).source());
-    causes.any(|cause| cause.is::<tonic::ConnectError>())
+    causes(status).any(|cause| cause.is::<tonic::ConnectError>())
 }

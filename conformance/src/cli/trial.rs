@@ -5,7 +5,7 @@ use super::{note, print};
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use qferry_conformance::report::UNKNOWN_EVIDENCE;
-use qferry_conformance::run::DEFAULT_TIMEOUT_SECONDS;
+use qferry_conformance::run::{DEFAULT_TIMEOUT_SECONDS, check_filters};
 use qferry_conformance::trial::{DEFAULT_MESSAGES, Options, Program, announcement, trial};
 use std::fs::{self, File};
 use std::io::{IsTerminal, stdin};
@@ -52,6 +52,7 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, interrupt: CancellationToken) -> Result<bool> {
+    check_filters(&args.filters)?;
     let options = Options {
         program: Program { binary: args.gateway.find()?, config: args.config },
         evidence: args.evidence,
@@ -63,8 +64,13 @@ pub async fn execute(args: Args, interrupt: CancellationToken) -> Result<bool> {
         interrupt,
     };
     let mut trials = options.program.plan().await?;
+    let routed: Vec<_> = trials.iter().map(|trial| trial.backend.clone()).collect();
     for name in &args.backends {
-        ensure!(trials.iter().any(|it| it.backend == *name), "no route leads to a backend {name}");
+        ensure!(
+            routed.contains(name),
+            "no route leads to a backend {name}; they lead to {}",
+            routed.join(", ")
+        );
     }
     trials.retain(|trial| args.backends.is_empty() || args.backends.contains(&trial.backend));
     print(announcement(&trials, &options)?);

@@ -81,6 +81,17 @@ impl Options {
     }
 }
 
+/// Fails if a filter is in no SQS case's name, and then names the cases.
+pub fn check_filters(filters: &[String]) -> Result<()> {
+    let names: std::collections::BTreeSet<_> = cases::all().iter().map(|case| case.name).collect();
+    let matches_none = |filter: &&String| !names.iter().any(|name| name.contains(filter.as_str()));
+    if let Some(filter) = filters.iter().find(matches_none) {
+        let names: Vec<_> = names.into_iter().collect();
+        anyhow::bail!("no case has {filter:?} in its name; there are {}", names.join(", "));
+    }
+    Ok(())
+}
+
 /// Runs the card's cases, and tells `progress` of each as it ends. It fails if nothing answers.
 pub async fn run(options: Options, progress: impl FnMut(&CaseResult)) -> Result<Report> {
     let started_at = Timestamp::now();

@@ -77,8 +77,9 @@ pub fn announcement(trials: &[Planned], options: &Options) -> Result<String> {
     let usd = (usd_of(trials, options.messages) * 100.0).ceil() / 100.0;
     write!(
         text,
-        "In all about ${usd:.2} at list prices, and about {} minutes. That leaves out capacity that \
-         is paid by the hour, such as a Spanner node or a Cosmos DB container's throughput.",
+        "In all about ${usd:.2} at list prices, rounded up, and about {} minutes with all cases. \
+         That leaves out capacity that is paid by the hour, such as a Spanner node or a \
+         Cosmos DB container's throughput.",
         count * MINUTES_EACH
     )?;
     Ok(text)

@@ -307,9 +307,11 @@ impl Checks<'_> {
                 self.fail(key.join("queue"), why.message);
             }
             if config.functions.iter().all(|it| it.name != trigger.function) {
+                let names = config.functions.iter().map(|it| it.name.as_str());
+                let hint = qferry_profiles::input::did_you_mean(&trigger.function, names);
                 self.fail(
                     key.join("function"),
-                    format!("must name one of [[functions]]; found {:?}", trigger.function),
+                    format!("must name one of [[functions]]; found {:?}{hint}", trigger.function),
                 );
             }
             for flaw in trigger.settings().flaws(trigger.queue.ends_with(".fifo")) {

@@ -90,11 +90,15 @@ impl WebClient {
 
 /// The error's own text has the URL, which may hold a password.
 pub fn unanswered(error: reqwest::Error) -> DeliveryError {
-    let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    match causes.find_map(|cause| cause.downcast_ref::<Forbidden>()) {
+    let causes = || std::iter::successors(error.source(), |cause| (*cause).source());
+    match causes().find_map(|cause| cause.downcast_ref::<Forbidden>()) {
         Some(refusal) => DeliveryError::Permanent(refusal.to_string()),
         None if error.is_timeout() => DeliveryError::Temporary("no answer in time".into()),
-        None => DeliveryError::Temporary("the connection failed".into()),
+        None => {
+            let kind = causes().find_map(|it| it.downcast_ref().map(std::io::Error::kind));
+            let kind = kind.map(|kind| format!(": {kind}")).unwrap_or_default();
+            DeliveryError::Temporary(format!("the connection failed{kind}"))
+        }
     }
 }
 

@@ -64,6 +64,7 @@ impl FunctionSettings {
     pub fn objections(&self) -> Vec<Objection> {
         let (has_url, has_arn) = (self.url.is_some(), self.arn.is_some());
         let is_header = |text: &str| HeaderValue::try_from(text).is_ok();
+        let token = self.token.as_ref().map(Secret::expose).filter(|it| *it != Secret::UNREAD);
         let rules = [
             (
                 !is_function_name(&self.name),
@@ -89,10 +90,11 @@ impl FunctionSettings {
                 "must be lambda for a function at AWS",
             ),
             (has_arn && self.token.is_some(), "token", "is for a function with a url"),
+            (!token.is_none_or(is_header), "token", "must be one line"),
             (
-                self.token.as_ref().is_some_and(|it| !is_header(it.expose())),
+                token.is_some_and(|it| it.starts_with("Bearer ")),
                 "token",
-                "must be one line",
+                "must be the token alone, without `Bearer`",
             ),
             (
                 self.content_type.is_some() && self.format == Format::Lambda,

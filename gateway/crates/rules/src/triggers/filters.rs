@@ -73,8 +73,8 @@ impl Pattern {
         }
         let written: Value =
             serde_json::from_str(text).map_err(|why| format!("it is not JSON: {why}"))?;
-        let filter = Filter::of_event(&written)?;
         check_fields(&written)?;
+        let filter = Filter::of_event(&written)?;
         Ok(Self { filter, wants_json: written.get("body").map(Value::is_object) })
     }
 }
@@ -83,6 +83,7 @@ fn check_fields(pattern: &Value) -> Result<(), String> {
     pattern.as_object().into_iter().flatten().try_for_each(|(key, value)| {
         match key.split('.').next() {
             Some("$or") => value.as_array().into_iter().flatten().try_for_each(check_fields),
+            Some("Pattern") => Err("give the pattern itself, without \"Pattern\" around it".into()),
             Some(field) if RECORD_FIELDS.contains(&field) => Ok(()),
             _ => Err(format!(
                 "a record has no field {key:?}. The fields of a message go inside \"body\""
@@ -142,6 +143,7 @@ mod tests {
             r#"{"kind":["a"]}"#,
             r#"{"$or":[{"body":["a"]},{"Body":["b"]}]}"#,
             "{}",
+            r#"{"Pattern":"{}"}"#,
             r#"{"body":{"a":"b"}}"#,
         ] {
             assert!(EventFilters::parse(&[pattern.into()]).is_err(), "{pattern}");
