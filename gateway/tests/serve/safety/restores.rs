@@ -15,7 +15,7 @@ async fn a_restored_copy_takes_and_delivers_nothing_until_it_is_activated() {
     subscriber.join(&live, &[]).await;
     live.create("q", json!({})).await;
     let plan = succeed(&live, &["migrate", "q", "--to", "local", "--dry-run"]).await;
-    assert!(plan.contains("Lambda trigger") && plan.contains("and local does not"), "{plan}");
+    assert!(plan.contains("a direct sender") && plan.contains("and local does not"), "{plan}");
     succeed(&live, &["migrate", "q", "--to", "local"]).await;
     let backup = live.install.path("backup");
     assert_eq!(run(&live.install, "backup", &backup).await.0, 0);

@@ -136,7 +136,7 @@ async fn a_move_waits_for_the_trigger_that_import_and_plan_print() {
         plan[plan.find("[[functions]]").unwrap()..].lines().take_while(|line| !line.is_empty());
     gateway.reload(&(config + &printed.collect::<Vec<_>>().join("\n"))).await;
     let listed = async || {
-        lambda(&gateway, Method::GET, "", Value::Null).await.2["EventSourceMappings"][0].take()
+        lambda(&gateway, Method::GET, "", Value::Null).await.2["EventSourceMappings"][0].clone()
     };
     crate::harness::eventually(async || !listed().await.is_null()).await;
     let ours = listed().await;
