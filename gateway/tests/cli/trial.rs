@@ -204,7 +204,7 @@ async fn nothing_starts_unasked_and_only_a_trial_can_be_erased() {
     let sandbox = Sandbox::new().file("q.toml", config);
     let mistyped = conformance(&sandbox).args(["--yes", "--case=zzzz"]).output().await.unwrap();
     assert_eq!(mistyped.status.code(), Some(2));
-    assert_mentions(&String::from_utf8(mistyped.stderr).unwrap(), &["zzzz", "purge/"]);
+    assert_mentions(String::from_utf8(mistyped.stderr).unwrap(), &["zzzz", "purge/"]);
     for (flags, code) in [(&["--dry-run"][..], 0), (&[], 2)] {
         let output = conformance(&sandbox).args(flags).output().await.unwrap();
         assert_eq!(output.status.code(), Some(code), "{output:?}");
