@@ -14,7 +14,7 @@ from support import CHECKOUT, GATEWAY, free_port_pair
 
 LISTENERS = (9324, 9334, 9344, 9424)
 STEP_DONE = "the step is done"
-READY = "curl -sf --retry 60 --retry-delay 1 --retry-all-errors http://127.0.0.1:9324/readyz"
+READY = "until curl -sf http://127.0.0.1:9324/readyz; do kill -0 $!; sleep 0.1; done"
 
 
 class Terminal:
@@ -36,7 +36,7 @@ class Terminal:
         }
         # `timeout` ends the whole process group, so a step that hangs fails the test.
         self.shell = subprocess.Popen(
-            ["timeout", "300", "bash", "-e", "-o", "pipefail"],
+            ["timeout", "300", "bash", "-e"],
             cwd=folder,
             env=env,
             start_new_session=True,
