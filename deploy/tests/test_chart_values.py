@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from secrets import token_hex
 from urllib.request import Request, urlopen
 
 import pytest
@@ -12,6 +13,8 @@ import yaml
 from conftest import Gateway
 from support import CHART, CHECKOUT, LEAST, PRODUCTION, mount, render, validate
 
+MONITORED = {"adminToken": {"value": "sesame"}, "metrics": {"podMonitor": {"enabled": True}}}
+ADMIN_TLS = {"allow_anonymous": True, "admin_tls": {"cert_file": "crt", "key_file": "key"}}
 REPLICAS = {
     "matchLabels": {"app.kubernetes.io/name": "qferry", "app.kubernetes.io/instance": "shop"}
 }
@@ -46,6 +49,8 @@ def test_the_schema_names_an_unknown_key_or_a_wrong_value(values: dict, complain
     [
         ({"metrics": {"podMonitor": {"enabled": True}}}, "set adminToken"),
         ({"metrics": {"service": {"enabled": True}}}, "set adminToken"),
+        ({"adminReadToken": {"value": "look"}}, "needs an adminToken"),
+        (MONITORED | {"config": ADMIN_TLS}, "set metrics.podMonitor.tlsConfig"),
         ({"ingress": {"enabled": True}}, "set ingress.host"),
         ({"cloudnativepg": {"backup": {"objectStore": "s3"}}}, "needs cloudnativepg.enabled"),
         ({"autoscaling": {"enabled": True, "maxReplicas": 2}}, "minReplicas is above"),
@@ -146,22 +151,33 @@ def test_the_network_policy_opens_each_port_only_to_those_named() -> None:
     assert [rule["ports"][0]["port"] for rule in policy["egress"]] == [9326, 53, 5432]
 
 
-@pytest.mark.parametrize("token", [{"value": "sesame"}, {"existingSecret": "admin", "key": "k"}])
-def test_the_pod_monitor_names_a_token_that_opens_the_metrics(
-    token: dict, database_url: str, serve: Callable[..., Gateway], tmp_path: Path
+@pytest.mark.parametrize(
+    "tokens, key",
+    [({}, "admin-token"), ({"adminReadToken": {"existingSecret": "admin", "key": "k"}}, "k")],
+)
+def test_the_pod_monitor_names_the_least_token_that_opens_the_metrics(
+    tokens: dict, key: str, database_url: str, serve: Callable[..., Gateway], tmp_path: Path
 ) -> None:
     monitor = {"podMonitor": {"enabled": True, "labels": {"release": "prometheus"}}}
-    values = {"databaseUrl": {"value": database_url}, "adminToken": token, "metrics": monitor}
+    values = MONITORED | tokens | {"databaseUrl": {"value": database_url}, "metrics": monitor}
     objects = render(LEAST | values)
-    secrets = {"admin": {"k": "sesame"}, "shop-qferry": objects["Secret"]["stringData"]}
+    secrets = {"admin": {"k": "look"}, "shop-qferry": objects["Secret"]["stringData"]}
     container = mount(objects, secrets, tmp_path)
     assert objects["PodMonitor"]["metadata"]["labels"]["release"] == "prometheus"
     assert objects["PodMonitor"]["spec"]["selector"] == REPLICAS
     (endpoint,) = objects["PodMonitor"]["spec"]["podMetricsEndpoints"]
     assert {"name": endpoint["port"], "containerPort": 9325} in container["ports"]
     source = endpoint["authorization"]["credentials"]
+    assert source["key"] == key and "scheme" not in endpoint
     headers = {"Authorization": f"Bearer {secrets[source['name']][source['key']]}"}
     assert b"qferry_connections" in urlopen(Request(serve().metrics_url, headers=headers)).read()
+
+
+def test_the_pod_monitor_follows_the_admin_listener_to_https() -> None:
+    monitor = {"enabled": True, "tlsConfig": {"serverName": "qferry.example"}}
+    objects = render(LEAST | MONITORED | {"config": ADMIN_TLS, "metrics": {"podMonitor": monitor}})
+    (endpoint,) = objects["PodMonitor"]["spec"]["podMetricsEndpoints"]
+    assert (endpoint["scheme"], endpoint["tlsConfig"]) == ("https", monitor["tlsConfig"])
 
 
 def test_cloudnativepg_archives_to_the_object_store_and_schedules_backups() -> None:
@@ -179,7 +195,7 @@ def test_cloudnativepg_archives_to_the_object_store_and_schedules_backups() -> N
 def test_each_example_of_the_guide_gives_a_valid_configuration(tmp_path: Path) -> None:
     page = (CHECKOUT / "docs/kubernetes.md").read_text()
     first, *additions = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL))
-    contents = defaultdict(lambda: "0123456789abcdef" * 4, uri="postgres://db.invalid/q")
+    contents = defaultdict(lambda: token_hex(32), uri="postgres://db.invalid/q")
     names = ["qferry-database", "orders-key", "qferry-encryption", "qferry-admin"]
     names += ["kube-root-ca.crt", "shop-qferry-db-app", "shop-qferry-db-ca"]
     assert additions

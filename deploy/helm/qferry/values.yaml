@@ -66,6 +66,9 @@ clusterIssuer: https://kubernetes.default.svc.cluster.local
 # With a token, the console and /metrics are served on port 9325 to those who show it.
 adminToken: {}
 
+# A second token, which sees counts and /metrics, and no messages. The PodMonitor uses it if it is set.
+adminReadToken: {}
+
 # Two ways for Prometheus to find /metrics. Both need adminToken.
 metrics:
   # A headless Service, so that each replica is a target of its own.
@@ -78,6 +81,8 @@ metrics:
     # Those that your Prometheus selects monitors by.
     labels: {}
     interval: 30s
+    # Needed with config.admin_tls: how Prometheus checks the certificate, as in a PodMonitor's endpoint.
+    tlsConfig: {}
 
 # More secrets, as files that `config` can name: a second database's URL, or a TLS key.
 secretFiles: {}

@@ -41,6 +41,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- with .Values.adminToken -}}
 {{- $_ := set $secrets "admin-token" . -}}
 {{- end -}}
+{{- with .Values.adminReadToken -}}
+{{- $_ := set $secrets "admin-read-token" . -}}
+{{- end -}}
 {{- range $file, $secret := $secrets -}}
 {{- if not (and (kindIs "map" $secret) (or $secret.value (and $secret.existingSecret $secret.key))) -}}
 {{- fail (printf "the secret for %s needs a value, or an existingSecret and a key" $file) -}}
@@ -83,6 +86,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $_ := set $config "roles" $roles -}}
 {{- if .Values.adminToken -}}
 {{- $_ := merge $config (dict "admin_listen" "0.0.0.0:9325" "admin_token_file" "admin-token") -}}
+{{- end -}}
+{{- if .Values.adminReadToken -}}
+{{- $_ := set $config "admin_read_token_file" "admin-read-token" -}}
 {{- end -}}
 {{- toToml (mergeOverwrite $config (deepCopy .Values.config)) -}}
 {{- end -}}

@@ -10,6 +10,11 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .Values.metrics.podMonitor.interval }}
+      {{- if hasKey .Values.config "admin_tls" }}
+      scheme: https
+      tlsConfig: {{ toJson .Values.metrics.podMonitor.tlsConfig }}
+      {{- end }}
       authorization:
-        credentials: {{- include "qferry.secretSource" (list . "admin-token") | nindent 10 }}
+        {{- $token := empty .Values.adminReadToken | ternary "admin-token" "admin-read-token" }}
+        credentials: {{- include "qferry.secretSource" (list . $token) | nindent 10 }}
 {{- end }}

@@ -5,6 +5,12 @@
 {{- if and (or .Values.metrics.service.enabled .Values.metrics.podMonitor.enabled) (not .Values.adminToken) -}}
 {{- fail "set adminToken: without it, /metrics is not served beyond the pod" -}}
 {{- end -}}
+{{- if and .Values.adminReadToken (not .Values.adminToken) -}}
+{{- fail "adminReadToken needs an adminToken too" -}}
+{{- end -}}
+{{- if and .Values.metrics.podMonitor.enabled (hasKey .Values.config "admin_tls") (not .Values.metrics.podMonitor.tlsConfig) -}}
+{{- fail "set metrics.podMonitor.tlsConfig: Prometheus calls each pod by an address that the certificate does not name" -}}
+{{- end -}}
 {{- if and .Values.ingress.enabled (not .Values.ingress.host) -}}
 {{- fail "set ingress.host" -}}
 {{- end -}}
