@@ -31,6 +31,7 @@ GUIDES = {
     "docs/monitoring.md": [DEFAULT_PORT, "qferry serve &", READY],
     "docs/explain.md": [],
     "docs/profiles.md": ["mkdir reports"],
+    "docs/messages.md": [],
 }
 
 

@@ -1,5 +1,6 @@
 //! `qferry messages export`.
 
+use super::counted;
 use super::search::{Filter, Search};
 use crate::cli::BadUsage;
 use crate::cli::gateway::Gateway;
@@ -49,7 +50,7 @@ pub async fn run(
     }
     file.as_file().sync_all()?;
     file.persist(out)?;
-    writeln!(io::stdout(), "exported {written} messages to {}", out.display())?;
+    writeln!(io::stdout(), "exported {} to {}", counted(written), out.display())?;
     Ok(unreadable == 0 && search.notes.is_empty())
 }
 

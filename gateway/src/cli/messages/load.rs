@@ -1,5 +1,6 @@
 //! `qferry messages load`. The gateway checks the whole file first, and only then is it sent.
 
+use super::counted;
 use crate::cli::BadUsage;
 use crate::cli::gateway::Gateway;
 use crate::cli::output::progress_bar;
@@ -35,7 +36,7 @@ pub async fn run(
 ) -> anyhow::Result<bool> {
     let checked = pass(gateway, queue, path, true).await?;
     if is_dry_run {
-        writeln!(io::stdout(), "{queue} would take all {} messages", checked.lines)?;
+        writeln!(io::stdout(), "{queue} would take the file's {}", counted(checked.lines as u64))?;
         return Ok(true);
     }
     let Totals { sent, duplicates, .. } = pass(gateway, queue, path, false).await?;
@@ -43,7 +44,7 @@ pub async fn run(
         0 => String::new(),
         _ => format!(", and it dropped {duplicates} more as duplicates"),
     };
-    writeln!(io::stdout(), "loaded {sent} messages into {queue}{dropped}")?;
+    writeln!(io::stdout(), "loaded {} into {queue}{dropped}", counted(sent as u64))?;
     Ok(true)
 }
 

@@ -1,5 +1,6 @@
 //! `qferry messages list`, `show` and `find`. A list is written as its messages arrive.
 
+use super::counted;
 use super::search::{Filter, Search, with_ids};
 use crate::cli::gateway::Gateway;
 use crate::cli::output::{Output, columns};
@@ -71,7 +72,8 @@ async fn write_all(
     }
     if !search.has_ended() {
         eprintln!(
-            "Stopped after {written} messages, and there may be more. Pass --limit or --all."
+            "Stopped after {}, and there may be more. Pass --limit or --all.",
+            counted(written)
         );
     } else if written == 0 {
         eprintln!("No message was found.");

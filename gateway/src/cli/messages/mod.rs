@@ -85,6 +85,10 @@ enum Command {
     },
 }
 
+fn counted(messages: u64) -> String {
+    format!("{messages} message{}", if messages == 1 { "" } else { "s" })
+}
+
 /// Exits with 1 if a named message was not found, or could not be handled.
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(Arguments { command, file }: Arguments) -> anyhow::Result<ExitCode> {

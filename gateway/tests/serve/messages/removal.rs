@@ -2,7 +2,7 @@
 
 use super::{by_group, consume, fill, printed};
 use crate::console::column;
-use crate::harness::{Gateway, arn, bodies, start};
+use crate::harness::{Gateway, arn, bodies, start, with_handle};
 use crate::moves::fill_dead_letter_queue;
 use crate::relocation::{qferry, receive_one, succeed};
 use crate::replicas::replicas;
@@ -48,6 +48,47 @@ async fn deleting_a_groups_head_unblocks_it_even_in_flight() {
     ] {
         deleting_the_head_frees_its_group(&start(&config).await).await;
     }
+}
+
+#[tokio::test]
+async fn deleting_beside_a_consumer_on_another_replica_disturbs_no_other_message() {
+    let database = Postgres::start().unwrap();
+    let [operator, consumer] = replicas(&database, "").await;
+    operator.create("q.fifo", json!({ "VisibilityTimeout": "600" })).await;
+    let ids = fill(&operator, "q.fifo", 200).await;
+    let is_kept = |number: &usize| !number.is_multiple_of(4);
+    let deleting = async {
+        for id in ids.iter().step_by(4) {
+            let request = json!({ "messages": [{ "id": id }] });
+            let (_, report) = operator.admin("queues/q.fifo/messages/delete", Some(request)).await;
+            assert!(
+                matches!(report["messages"][0]["outcome"].as_str(), Some("deleted" | "not-found")),
+                "{report}"
+            );
+        }
+    };
+    let consuming = async {
+        let mut numbers = Vec::new();
+        while numbers.len() < 150 {
+            let messages = consumer.receive("q.fifo", 20).await;
+            assert!(!messages.is_empty(), "only {} came", numbers.len());
+            for message in messages {
+                // The receipt of a message that the operator is deleting may be refused.
+                let deleted =
+                    consumer.try_call("DeleteMessage", with_handle("q.fifo", &message)).await;
+                let number = message["Body"].as_str().unwrap().parse().unwrap();
+                numbers.extend(
+                    Some(number)
+                        .filter(is_kept)
+                        .inspect(|_| assert!(deleted.is_ok(), "{deleted:?}")),
+                );
+            }
+        }
+        numbers
+    };
+    let ((), numbers) = tokio::join!(deleting, consuming);
+    assert_eq!(by_group(numbers), by_group((0..200).filter(is_kept)));
+    assert_eq!(printed(&operator, &["list", "q.fifo"]).await["messages"], json!([]));
 }
 
 #[tokio::test]
