@@ -13,9 +13,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-/// After each step, a search rests this many times as long as the step took. That leaves the
-/// processor and the store to the queues' clients.
-const REST: u32 = 4;
+/// After each step, a search rests this many times as long as the step took. So even if a step
+/// keeps the queues' clients from the store altogether, they lose only a sixth of its time.
+const REST: u32 = 5;
 const LONGEST_REST: Duration = Duration::from_millis(250);
 
 /// A message must pass every test that is given.
