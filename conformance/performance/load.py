@@ -4,6 +4,7 @@ import json
 import re
 from http.client import HTTPConnection
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 
 from servers import BINARIES, CHECKOUT, Database, Server, output
@@ -21,7 +22,10 @@ def bench(server: Server, **flags: object) -> Json:
     given = {"seconds": SECONDS, "connections": CONNECTIONS, "size": BODY_BYTES} | flags
     words = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
     command = [BINARIES / "qferry-conformance", "bench", "--endpoint", server.url, "--format=json"]
-    measurement: Json = json.loads(output(*command, *words))
+    try:
+        measurement: Json = json.loads(output(*command, *words))
+    except CalledProcessError as failure:
+        raise RuntimeError(f"the benchmark failed: {failure.stdout}") from failure
     return measurement
 
 
