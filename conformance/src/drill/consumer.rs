@@ -98,7 +98,7 @@ impl Consumer {
                 Err(Failure::NotSent(..)) => pause().await,
                 Err(Failure::Uncertain(_, why)) => {
                     shared.receives_lost.fetch_add(may_have_claimed(&why).into(), SeqCst);
-                    shared.note_hidden();
+                    shared.note_lost_receive();
                 }
                 Err(rejected) => return Err(rejected.into()),
             }

@@ -102,8 +102,18 @@ impl Shared {
 
     /// Notes that a message may have been hidden just now.
     pub fn note_hidden(&self) {
-        let longest = Time::from(self.extension()) * SECOND;
-        self.hidden_until.fetch_max(self.now() + longest + 2 * SECOND, SeqCst);
+        self.hidden_until.fetch_max(self.hidden_from_now(), SeqCst);
+    }
+
+    /// A broker may go on leasing messages to the open requests of a replica that has died, each
+    /// time for its shortest timeout. So after a lost receive the drill waits for a few of those too.
+    pub fn note_lost_receive(&self) {
+        let leases = 3 * Time::from(self.card.visibility.min_seconds) * SECOND;
+        self.hidden_until.fetch_max(self.hidden_from_now() + leases, SeqCst);
+    }
+
+    fn hidden_from_now(&self) -> Time {
+        self.now() + Time::from(self.extension()) * SECOND + 2 * SECOND
     }
 
     /// Whether one more receive, with those in flight, could take messages that must stay waiting.
