@@ -27,7 +27,7 @@ pub struct Context {
     pub sns: aws_sdk_sns::Client,
     pub options: Arc<Options>,
     /// Counted from 0. Each further attempt doubles the brief timeouts.
-    attempt: u32,
+    pub(super) attempt: u32,
     /// Every name that was asked for: a create that failed may have had its effect.
     pub(super) names: Arc<Mutex<Vec<String>>>,
     /// Creates that met an overload. Their queues may appear later, unless they are finished first.

@@ -1,6 +1,7 @@
 //! The ways in which a case can end, other than by failing.
 
 use anyhow::Result;
+use std::time::Duration;
 use tokio::time::Instant;
 
 /// What a case found when nothing was wrong.
@@ -32,6 +33,9 @@ pub enum Undecided {
     /// The case is tried again with longer timeouts.
     #[error("a timer ran out between two steps: the machine or the link is too slow")]
     TooSlow,
+    /// Each call and each wait has a limit of its own, so only many slow steps can add up to this.
+    #[error("the case did not end in {0:?}")]
+    TooLong(Duration),
 }
 
 /// Skips the case unless it can be run.

@@ -76,8 +76,10 @@ impl Options {
         case.applies_to(&self.card) && (self.filters.is_empty() || self.filters.iter().any(named))
     }
 
-    fn case_limit(&self) -> Duration {
-        Duration::from_secs(if self.thorough { 1_800 } else { 90 }) + 3 * self.timeout
+    /// Attempts are counted from 0, and each has longer than the last.
+    fn case_limit(&self, attempt: u32) -> Duration {
+        let first = Duration::from_secs(if self.thorough { 1_800 } else { 90 }) + 3 * self.timeout;
+        first * (attempt + 1)
     }
 }
 
@@ -179,14 +181,14 @@ async fn decide(case: &Case, clients: &Clients, options: &Arc<Options>) -> CaseR
 
 /// A case that met slowness or overload has no verdict, so it is run again on new queues.
 fn is_setback(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Undecided::TooSlow))
+    matches!(error.downcast_ref(), Some(Undecided::TooSlow | Undecided::TooLong(_)))
         || error.downcast_ref().is_some_and(CallError::is_overload)
 }
 
 async fn attempt(case: &Case, cx: Context) -> Result<Finding> {
-    let limit = cx.options.case_limit();
+    let limit = cx.options.case_limit(cx.attempt);
     let bounded = timeout(limit, case.start(cx.clone()))
-        .map(|ended| ended.unwrap_or_else(|_| Err(anyhow!("the case did not end in {limit:?}"))));
+        .map(|ended| ended.unwrap_or_else(|_| Err(Undecided::TooLong(limit).into())));
     let ended = cx.options.interrupt.run_until_cancelled(bounded).await;
     let ended = ended.unwrap_or_else(|| Err(anyhow!("the run was interrupted")));
     let remaining = cx.clean_up().await.join(", ");
@@ -194,5 +196,33 @@ async fn attempt(case: &Case, cx: Context) -> Result<Finding> {
         _ if remaining.is_empty() => ended,
         Ok(_) => Err(anyhow!("its queues could not be removed: {remaining}")),
         Err(error) => Err(anyhow!("{error:#} (queues that may remain: {remaining})")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use qferry_profiles::Library;
+
+    /// The case makes no call, so nothing listens at the endpoint.
+    async fn decided(case: Case) -> CaseResult {
+        let card = Card::clone(Library::built_in().get("sqlite-classic").unwrap());
+        let options = Options::new("http://127.0.0.1:1", card);
+        let Options { endpoint, credentials, .. } = &options;
+        let clients =
+            (sqs_client_with(endpoint, credentials), sns_client_with(endpoint, credentials));
+        decide(&case, &clients, &Arc::new(options)).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_case_is_given_longer_and_one_that_never_ends_fails() {
+        let slow = |_| sleep(Duration::from_secs(200)).map(|()| Ok(Finding::AsSqs));
+        let result = decided(Case::new("slow", slow, "")).await;
+        assert_eq!(result.outcome, Outcome::Passed);
+        assert_eq!(result.detail, "(attempt 1 was given up: the case did not end in 180s)");
+
+        let result = decided(Case::new("endless", |_| std::future::pending(), "")).await;
+        assert_eq!(result.outcome, Outcome::Failed);
+        assert!(result.detail.starts_with("the case did not end in 540s"), "{}", result.detail);
     }
 }
