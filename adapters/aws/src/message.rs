@@ -62,7 +62,7 @@ pub fn from_native(native: types::Message, now: Micros) -> Message {
         sender_id: take(System::SenderId).unwrap_or_default(),
         dedup_id: take(System::MessageDeduplicationId),
         trace_header: take(System::AwsTraceHeader),
-        notice: None,
+        ..Content::default()
     };
     Message {
         id: native.message_id.as_deref().map_or_else(Uuid::new_v4, id_from),

@@ -28,6 +28,9 @@ pub struct Content {
     /// On a message that is in a topic's archive or outbox.
     #[prost(message, optional, boxed, tag = "6")]
     pub notice: Option<Box<Notice>>,
+    /// The MD5 that the send was answered with, which spares each receive the work. It may be empty.
+    #[prost(bytes = "vec", tag = "7")]
+    pub body_md5: Vec<u8>,
 }
 
 /// What SNS keeps of a message beside its body and attributes.
@@ -224,7 +227,7 @@ mod tests {
             sender_id: "me".into(),
             dedup_id: Some("d".into()),
             trace_header: Some("t".into()),
-            notice: None,
+            ..Content::default()
         }
     }
 

@@ -23,11 +23,11 @@ pub struct Context {
     /// The pairs of a topic and a queue that the configuration connects. These need no policy.
     pub declared: ArcSwap<BTreeSet<(FullName, FullName)>>,
     /// Empty until the first signature is needed, since making a key takes a while.
-    pub signer: OnceCell<Signer>,
+    pub signer: OnceCell<Arc<Signer>>,
 }
 
 impl Context {
-    pub async fn signer(&self) -> Result<&Signer> {
+    pub async fn signer(&self) -> Result<&Arc<Signer>> {
         self.signer.get_or_try_init(|| Signer::load(&self.keys.vault)).await
     }
 }

@@ -1,6 +1,7 @@
-//! A message as its subscriber sees it: SNS's envelope, and the text that its signature covers.
+//! A message as its subscriber sees it: raw, or in SNS's envelope.
 
 use crate::context::Context;
+use crate::envelope::Envelope;
 use crate::kind::Kind;
 use crate::signing::CERTIFICATE_PATH;
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
@@ -10,7 +11,7 @@ use qferry_engine::topics::{LiveSubscription, LiveTopic};
 use qferry_rules::content::is_binary;
 use qferry_rules::error::Result;
 use qferry_rules::sns::delivery_policy::DeliveryPolicy;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use std::borrow::Cow;
 
 pub const NOTIFICATION: &str = "Notification";
@@ -126,44 +127,31 @@ impl<'a> Notification<'a> {
         )
     }
 
-    /// In the order in which they are signed.
-    fn signed_fields(&self) -> impl Iterator<Item = (&'static str, String)> {
+    /// `signature` is that of `new_signature`, if the envelope is to have one.
+    pub fn envelope(&self, signature: Option<&[u8]>, sequence: Option<u128>) -> Envelope<'a> {
         let notice = self.notice;
-        let fields = [
-            ("Message", Some(self.text().into())),
-            ("MessageId", Some(notice.message_id.clone())),
-            ("Subject", notice.subject.clone()),
-            ("SubscribeURL", self.subscribe_url()),
-            ("Timestamp", Some(timestamp(notice.published_at))),
-            ("Token", notice.token.clone()),
-            ("TopicArn", Some(self.to.topic.arn.clone())),
-            ("Type", Some(notice.kind.clone())),
-        ];
-        fields.into_iter().filter_map(|(name, value)| Some((name, value?)))
+        Envelope {
+            kind: &notice.kind,
+            message_id: &notice.message_id,
+            sequence_number: sequence.map(|it| it.to_string()),
+            token: notice.token.as_deref(),
+            topic_arn: &self.to.topic.arn,
+            subject: notice.subject.as_deref(),
+            message: self.text(),
+            subscribe_url: self.subscribe_url(),
+            timestamp: timestamp(notice.published_at),
+            signature_version: signature.map(|_| notice.signature_version.to_string()),
+            signature: signature.map(|it| BASE64.encode(it)),
+            signing_cert_url: signature.map(|_| format!("{}{CERTIFICATE_PATH}", self.base_url())),
+            unsubscribe_url: (notice.kind == NOTIFICATION).then(|| self.unsubscribe_url()),
+            message_attributes: (!self.content.attributes.is_empty()).then(|| self.attributes()),
+            replayed: notice.replayed.then_some("true"),
+        }
     }
 
-    pub fn string_to_sign(&self) -> String {
-        self.signed_fields().map(|(name, value)| format!("{name}\n{value}\n")).collect()
-    }
-
-    /// `signature` is that of `string_to_sign`, if the envelope is to have one.
-    pub fn envelope(&self, signature: Option<&[u8]>, sequence: Option<u128>) -> Map<String, Value> {
-        let signed = |value: String| signature.map(|_| value.into());
-        let more = [
-            ("SequenceNumber", sequence.map(|it| it.to_string().into())),
-            ("SignatureVersion", signed(self.notice.signature_version.to_string())),
-            ("Signature", signature.map(|it| BASE64.encode(it).into())),
-            ("SigningCertURL", signed(format!("{}{CERTIFICATE_PATH}", self.base_url()))),
-            (
-                "UnsubscribeURL",
-                (self.notice.kind == NOTIFICATION).then(|| self.unsubscribe_url().into()),
-            ),
-            ("MessageAttributes", (!self.content.attributes.is_empty()).then(|| self.attributes())),
-            ("Replayed", self.notice.replayed.then(|| "true".into())),
-        ];
-        let more = more.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let fields = self.signed_fields().map(|(name, value)| (name, Value::from(value)));
-        fields.chain(more).map(|(name, value)| (name.into(), value)).collect()
+    pub async fn new_signature(&self) -> Result<Vec<u8>> {
+        let text = self.envelope(None, None).string_to_sign();
+        Ok(self.to.context.signer().await?.sign(self.notice.signature_version, text).await?)
     }
 
     pub fn attributes(&self) -> Value {
@@ -180,20 +168,14 @@ impl<'a> Notification<'a> {
 
     /// The envelope with its signature. If the publish did not store a signature for this
     /// subscriber, one is made now.
-    pub async fn signed_envelope(&self, sequence: Option<u128>) -> Result<Map<String, Value>> {
+    pub async fn signed_envelope(&self, sequence: Option<u128>) -> Result<Envelope<'a>> {
         if !self.is_signed() {
             return Ok(self.envelope(None, sequence));
         }
         if let Some(signature) = self.notice.signatures.get(self.text_key()) {
             return Ok(self.envelope(Some(signature), sequence));
         }
-        let signature = self
-            .to
-            .context
-            .signer()
-            .await?
-            .sign(self.notice.signature_version, &self.string_to_sign())?;
-        Ok(self.envelope(Some(&signature), sequence))
+        Ok(self.envelope(Some(&Box::pin(self.new_signature()).await?), sequence))
     }
 
     /// The text alone if delivery is raw, or else the envelope.
@@ -201,6 +183,6 @@ impl<'a> Notification<'a> {
         if self.is_raw() {
             return Ok(self.text().into());
         }
-        Ok(Value::Object(self.signed_envelope(sequence).await?).to_string())
+        self.signed_envelope(sequence).await?.to_json()
     }
 }

@@ -1,24 +1,23 @@
 //! The RSA key that envelopes are signed with, and its certificate. Replicas share them.
 
-use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use crate::sha1_key::Sha1Key;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use qferry_contract::{Error, ErrorKind, Result};
 use qferry_engine::keys::Vault;
-use rsa::pkcs8::DecodePrivateKey;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use tokio::sync::Semaphore;
 
 /// Clients that verify signatures check that the certificate's URL has this name and ending.
 pub const CERTIFICATE_PATH: &str = "/SimpleNotificationService-qferry.pem";
 
-/// What precedes a SHA-1 digest in a PKCS #1 signature (RFC 8017, section 9.2).
-const SHA1_INFO: [u8; 15] =
-    [0x30, 0x21, 0x30, 0x09, 0x06, 0x05, 0x2b, 0x0e, 0x03, 0x02, 0x1a, 0x05, 0x00, 0x04, 0x14];
-
 pub struct Signer {
     /// In PEM.
     pub certificate: String,
-    for_sha1: rsa::PrivateKey,
+    for_sha1: Sha1Key,
     for_sha256: RsaKeyPair,
+    /// Bounds the signatures that are being made.
+    cores: Arc<Semaphore>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,26 +39,29 @@ fn generate() -> Result<Vec<u8>> {
 }
 
 impl Signer {
-    pub(crate) async fn load(vault: &Vault) -> Result<Self> {
+    pub(crate) async fn load(vault: &Vault) -> Result<Arc<Self>> {
         let stored =
             vault.get_or_create("sns-signing", || tokio::task::block_in_place(generate)).await?;
         let Stored { certificate, pkcs8 } = serde_json::from_slice(&stored).map_err(failed)?;
-        let for_sha1 = rsa::PrivateKey::from_pkcs8_der(&pkcs8).map_err(failed)?;
+        let for_sha1 = Sha1Key::from_pkcs8(&pkcs8).map_err(failed)?;
         let for_sha256 = RsaKeyPair::from_pkcs8(&pkcs8).map_err(failed)?;
-        Ok(Self { certificate, for_sha1, for_sha256 })
+        let cores =
+            Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)).into();
+        Ok(Arc::new(Self { certificate, for_sha1, for_sha256, cores }))
     }
 
     /// Version 1 is over SHA-1, and version 2 over SHA-256.
-    pub fn sign(&self, version: u32, text: &str) -> Result<Vec<u8>> {
-        // Signing can take milliseconds, so other tasks are moved off this thread first.
-        tokio::task::block_in_place(|| self.sign_here(version, text))
+    pub async fn sign(self: &Arc<Self>, version: u32, text: String) -> Result<Vec<u8>> {
+        // A signature takes as long as many requests do, so it is made on another thread.
+        let turn = Arc::clone(&self.cores).acquire_owned().await.map_err(failed)?;
+        let signer = Arc::clone(self);
+        let sign = move || (signer.sign_here(version, &text), turn).0;
+        tokio::task::spawn_blocking(sign).await.map_err(failed)?
     }
 
     fn sign_here(&self, version: u32, text: &str) -> Result<Vec<u8>> {
         if version == 1 {
-            let padding = rsa::Pkcs1v15Sign { hash_len: None, prefix: SHA1_INFO.into() };
-            let hashed = digest(&SHA1_FOR_LEGACY_USE_ONLY, text.as_bytes());
-            return self.for_sha1.sign(padding, hashed.as_ref()).map_err(failed);
+            return self.for_sha1.sign(text).map_err(failed);
         }
         let (mut signature, random) =
             (vec![0; self.for_sha256.public_modulus_len()], aws_lc_rs::rand::SystemRandom::new());

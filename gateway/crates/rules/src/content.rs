@@ -4,7 +4,7 @@ use crate::error::{Code, Result, invalid};
 use crate::params::Map;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
-use qferry_contract::envelope::Attribute;
+use qferry_contract::envelope::{Attribute, Content};
 use serde::{Deserialize, Serialize};
 
 const MAX_ATTRIBUTES: usize = 10;
@@ -160,8 +160,14 @@ pub fn counted_bytes(body: &str, attributes: &Map<AttributeValue>) -> usize {
     body.len() + attributes.0.iter().map(size).sum::<usize>()
 }
 
-pub fn md5_of_body(body: &str) -> String {
-    hex::encode(Md5::digest(body))
+pub fn body_md5(body: &str) -> [u8; 16] {
+    Md5::digest(body).into()
+}
+
+/// As an answer has it.
+pub fn md5_of_body(content: &Content) -> String {
+    let stored = content.body_md5[..].try_into();
+    hex::encode(stored.unwrap_or_else(|_| body_md5(&content.body)))
 }
 
 /// The attributes must be sorted by name.
@@ -211,6 +217,14 @@ mod tests {
         assert_eq!(digest(number), "d302007e9aa062660afc85fd0a482472");
         let two = json!({ "Hello": text("String", "There"), "General": text("String", "Kenobi") });
         assert_eq!(digest(two), "fca026605781cb4126a1e9044df24232");
+    }
+
+    #[test]
+    fn a_body_is_digested_only_if_its_envelope_has_no_digest() {
+        let of_abc = "900150983cd24fb0d6963f7d28e17f72";
+        assert_eq!(md5_of_body(&Content { body: "abc".into(), ..Content::default() }), of_abc);
+        let stored = Content { body_md5: body_md5("abc").into(), ..Content::default() };
+        assert_eq!(md5_of_body(&stored), of_abc);
     }
 
     #[test]

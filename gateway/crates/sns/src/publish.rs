@@ -152,13 +152,12 @@ fn check(call: &Call<'_>, topic: &LiveTopic, given: &Publish) -> Result<Draft> {
     let content = Content {
         body: given.message.clone(),
         attributes: attributes(&given.message_attributes)?,
-        sender_id: String::new(),
         dedup_id,
         trace_header: call
             .trace_header
             .filter(|it| it.len() <= MAX_TRACE_HEADER_BYTES)
             .map(str::to_owned),
-        notice: None,
+        ..Content::default()
     };
     Ok(Draft { id, content, notice })
 }
@@ -217,9 +216,7 @@ async fn signed(
         let notification = Notification { to, content, notice: &notice };
         let key = notification.text_key();
         if notification.is_signed() && !notice.signatures.contains_key(key) {
-            let signature = Box::pin(sns.context.signer())
-                .await?
-                .sign(notice.signature_version, &notification.string_to_sign())?;
+            let signature = Box::pin(notification.new_signature()).await?;
             notice.signatures.insert(key.into(), signature);
         }
     }

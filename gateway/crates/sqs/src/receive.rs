@@ -153,7 +153,7 @@ fn present(
     Delivered {
         message_id: message.id,
         receipt_handle,
-        md5_of_body: content::md5_of_body(&content.body),
+        md5_of_body: content::md5_of_body(&content),
         body: content.body,
         attributes,
         md5_of_attributes: content::md5_of_attributes(&content.attributes),

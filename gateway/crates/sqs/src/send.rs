@@ -241,11 +241,11 @@ fn prepare(
     let (group, dedup_id) = ordering_ids(queue, send)?;
     let delay_seconds = delay(queue, send)?;
 
-    let id = random::id();
+    let (id, body_md5) = (random::id(), content::body_md5(send.body()));
     let sent = Sent {
         message_id: id,
         sequence_number: None,
-        md5_of_body: content::md5_of_body(send.body()),
+        md5_of_body: hex::encode(body_md5),
         md5_of_attributes: content::md5_of_attributes(&attributes),
         md5_of_system_attributes: content::md5_of_attributes(trace.as_slice()),
         is_duplicate: None,
@@ -257,6 +257,8 @@ fn prepare(
         dedup_id: dedup_id.clone(),
         trace_header,
         notice: None,
+        // Where the backend limits an envelope's size, all of the room goes to the message.
+        body_md5: queue.card.size.max_encoded_bytes.map_or_else(|| body_md5.into(), |_| Vec::new()),
     })?;
     queue.require(Demand::MessageBytes(bytes as u64))?;
     queue.require(Demand::EnvelopeBytes(envelope.len() as u64))?;

@@ -93,7 +93,7 @@ impl<'a> Record<'a> {
             attributes,
             message_attributes: content.attributes.iter().map(attribute).collect(),
             md5_of_message_attributes: md5_of_attributes(&content.attributes),
-            md5_of_body: md5_of_body(&content.body),
+            md5_of_body: md5_of_body(content),
             event_source: "aws:sqs",
             event_source_arn: &queue.native.arn,
             aws_region: &queue.account.region,

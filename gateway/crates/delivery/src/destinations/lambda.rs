@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use qferry_contract::Objection;
 use qferry_rules::sns::delivery_policy::Retries;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,14 +71,13 @@ impl Destination for Lambda {
 impl Lambda {
     async fn send(&self, notification: Notification<'_>) -> Delivered {
         let to = notification.to;
-        let mut message = notification.signed_envelope(None).await?;
+        let mut envelope = notification.signed_envelope(None).await?;
         // Lambda's event spells these two fields differently, and has every field even if it is empty.
-        for name in ["SigningCert", "Unsubscribe"] {
-            let url = message.remove(&format!("{name}URL")).unwrap_or_default();
-            message.insert(format!("{name}Url"), url);
-        }
-        message.entry("Subject").or_insert(Value::Null);
-        message.entry("MessageAttributes").or_insert(json!({}));
+        let urls = (envelope.signing_cert_url.take(), envelope.unsubscribe_url.take());
+        envelope.message_attributes.get_or_insert_with(|| json!({}));
+        let mut message = json!(envelope);
+        (message["SigningCertUrl"], message["UnsubscribeUrl"]) = (json!(urls.0), json!(urls.1));
+        message["Subject"] = json!(envelope.subject);
         let event = json!({ "Records": [{
             "EventSource": "aws:sns", "EventVersion": "1.0",
             "EventSubscriptionArn": to.subscription.arn, "Sns": message,

@@ -160,10 +160,7 @@ async fn prepare(
     let fits_raw = attributes.len() <= MAX_ATTRIBUTES && check_body(&body).is_ok();
     if !fits_raw && is_dead_letter {
         // SQS cannot take this message raw, so the dead letter holds it in SNS's JSON envelope.
-        (body, attributes) = (
-            serde_json::Value::from(notification.envelope(None, stored.sequence)).to_string(),
-            Vec::new(),
-        );
+        (body, attributes) = (notification.envelope(None, stored.sequence).to_json()?, Vec::new());
         body = body.replace('\u{FFFE}', "\\ufffe").replace('\u{FFFF}', "\\uffff");
     } else if !fits_raw {
         return Err(
@@ -176,7 +173,7 @@ async fn prepare(
         sender_id: to.topic.account.id.clone(),
         dedup_id: notification.content.dedup_id.clone().filter(|_| fifo),
         trace_header: notification.content.trace_header.clone(),
-        notice: None,
+        ..Content::default()
     };
     let bytes = content.counted_bytes();
     if bytes > queue.attributes.max_message_bytes as usize {
