@@ -8,7 +8,7 @@ from functools import partial
 
 from calls import Usage, metered_rate
 from findings import Finding, ratio
-from load import direct_rate
+from load import direct_rate, rate
 from speed import in_turns
 
 from backends import Backend, Table, announcing, backend_for, built_cards
@@ -23,6 +23,7 @@ DIRECT_KINDS = {
     "servicebus-classic": "servicebus",
     "servicebus-fifo-sessions": "servicebus-sessions",
 }
+SPEAK_SQS = ("aws-classic", "aws-fifo")
 ASSISTED = ("pubsub-fifo-wakeup", "servicebus-fifo-wakeup", "pubsub-fifo-full-body")
 
 
@@ -43,7 +44,10 @@ def against_direct(card: Table, batch: int) -> Iterator[Finding]:
     route = {"match": "*", "profile": profile}
     with distant_backend(card) as backend, gateway(backend.config(route)) as server:
         settings = {key: value for key, value in backend.settings.items() if key != "kind"}
-        direct = partial(direct_rate, DIRECT_KINDS[profile], settings, batch, SECONDS)
+        if profile in SPEAK_SQS:
+            direct = partial(rate, settings["endpoint"], **flags)
+        else:
+            direct = partial(direct_rate, DIRECT_KINDS[profile], settings, batch, SECONDS)
         rates = in_turns(partial(metered_rate, server, usage, **flags), direct)
     yield ratio(
         f"{profile} against {backend.answered_by} used directly, batch {batch}", *rates, 0.8
@@ -64,7 +68,7 @@ def behind_a_backlog(card: Table) -> Iterator[Finding]:
 
 def brokers() -> Iterator[Finding]:
     cards = built_cards()
-    for profile in DIRECT_KINDS:
+    for profile in (*DIRECT_KINDS, *SPEAK_SQS):
         for batch in (1, 10):
             yield from against_direct(cards[profile], batch)
     for profile in ASSISTED:

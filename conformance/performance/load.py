@@ -17,11 +17,12 @@ BODY_BYTES = 1024
 Json = dict[str, Any]
 
 
-def bench(server: Server, **flags: object) -> Json:
-    """Fails if any call does."""
+def bench(server: Server | str, **flags: object) -> Json:
+    """Measures a server or a URL. Fails if any call does."""
+    url = server if isinstance(server, str) else server.url
     given = {"seconds": SECONDS, "connections": CONNECTIONS, "size": BODY_BYTES} | flags
     words = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-    command = [BINARIES / "qferry-conformance", "bench", "--endpoint", server.url, "--format=json"]
+    command = [BINARIES / "qferry-conformance", "bench", "--endpoint", url, "--format=json"]
     try:
         measurement: Json = json.loads(output(*command, *words))
     except CalledProcessError as failure:
@@ -29,7 +30,7 @@ def bench(server: Server, **flags: object) -> Json:
     return measurement
 
 
-def rate(server: Server, **flags: object) -> float:
+def rate(server: Server | str, **flags: object) -> float:
     return float(bench(server, **flags)["messages_per_second"])
 
 

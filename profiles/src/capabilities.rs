@@ -64,7 +64,7 @@ pub struct Capabilities {
     pub batching: Batching,
 }
 
-/// How the gateway gathers the requests on one queue into calls. The defaults suit a remote service.
+/// How the gateway gathers the requests on one queue into calls. The defaults make the fewest calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Batching {

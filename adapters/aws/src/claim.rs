@@ -15,6 +15,9 @@ struct Ask<'a> {
     receive: &'a Receive,
 }
 
+/// The position of a receive, and what a request found for it.
+type Answer = (usize, Vec<Delivery>);
+
 fn asks(claim: &Claim) -> VecDeque<Ask<'_>> {
     let mut asks = VecDeque::new();
     for (position, receive) in claim.receives.iter().enumerate() {
@@ -29,11 +32,9 @@ impl Aws {
     pub(crate) async fn receive_for(&self, queue: &Queue, claim: &Claim) -> Result<Claimed> {
         let (url, mut asks) = (self.url_of(&queue.resource).await?, asks(claim));
         let mut deliveries = vec![Vec::new(); claim.receives.len()];
-        let Some(first) = asks.pop_front() else { return Ok(Claimed::default()) };
-        // Only the first waits. Otherwise what one has found would lie hidden until all return.
         // The wait is rounded up, since SQS asks only some of its servers for a wait of zero.
         let wait = claim.max_wait.as_secs_f64().ceil().min(20.0) as i32;
-        let mut answers = vec![(first.position, self.receive(&url, &first, wait).await?)];
+        let mut answers = self.first_answers(&url, claim, &mut asks, wait).await?;
         let mut bytes = 0;
         while !answers.is_empty() {
             let ran_dry = answers.iter().any(|(_, found)| found.is_empty());
@@ -45,14 +46,44 @@ impl Aws {
                 // A repeated attempt finds its messages though the queue shows none.
                 asks.retain(|ask| ask.receive.attempt_id.is_some());
             }
-            let next: Vec<_> = asks.drain(..asks.len().min(AT_ONCE)).collect();
-            // Messages are hidden already, so a failure now only leaves a receive without any.
-            let found = join_all(next.iter().map(|ask| self.receive(&url, ask, 0))).await;
-            let found = found.into_iter().map(Result::unwrap_or_default);
-            answers = next.iter().map(|ask| ask.position).zip(found).collect();
+            answers = self.without_waiting(&url, &asks).await;
+            asks.drain(..answers.len());
         }
         let pause = if bytes > 0 || wait > 0 { Duration::ZERO } else { claim.poll_pause() };
         Ok(Claimed { deliveries, next_due: Some(pause), ..Claimed::default() })
+    }
+
+    /// Removes the requests that it answers. Each request is billed, so one goes alone unless the
+    /// queue is busy.
+    async fn first_answers(
+        &self,
+        url: &str,
+        claim: &Claim,
+        asks: &mut VecDeque<Ask<'_>>,
+        wait: i32,
+    ) -> Result<Vec<Answer>> {
+        let last_claim_found_some = claim.serial > 1 && claim.empty_claims == 0;
+        if last_claim_found_some && claim.receives.len() > 1 {
+            let answers = self.without_waiting(url, asks).await;
+            if answers.iter().any(|(_, found)| !found.is_empty()) {
+                asks.drain(..answers.len());
+                return Ok(answers);
+            }
+        }
+        // Only one waits. Otherwise what one has found would lie hidden until all return.
+        let Some(first) = asks.pop_front() else { return Ok(Vec::new()) };
+        Ok(vec![(first.position, self.receive(url, &first, wait).await?)])
+    }
+
+    /// Makes the first few requests side by side. One may have hidden messages, so another's failure
+    /// only leaves its receive without any.
+    async fn without_waiting(&self, url: &str, asks: &VecDeque<Ask<'_>>) -> Vec<Answer> {
+        let next = || asks.iter().take(AT_ONCE);
+        let found = join_all(next().map(|ask| self.receive(url, ask, 0))).await;
+        next()
+            .map(|ask| ask.position)
+            .zip(found.into_iter().map(Result::unwrap_or_default))
+            .collect()
     }
 
     async fn receive(&self, url: &str, ask: &Ask<'_>, wait: i32) -> Result<Vec<Delivery>> {

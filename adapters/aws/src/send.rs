@@ -4,6 +4,7 @@ use crate::backend::{AT_ONCE, Aws, MOST_ENTRIES};
 use crate::{error, message};
 use aws_sdk_sqs::types::builders::SendMessageBatchRequestEntryBuilder as EntryBuilder;
 use bytes::Bytes;
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use qferry_contract::{
     Accepted, Error, ErrorKind, Ingested, MAX_DELAY_SECONDS, Outgoing, Queue, Result, seconds,
@@ -99,16 +100,17 @@ impl Aws {
     /// What follows an entry that will be tried again is held back, so that it cannot overtake.
     async fn post_in_order(&self, url: &str, entries: Vec<Entry>) -> Vec<Result<Accepted>> {
         let (count, mut outcomes) = (entries.len(), Vec::new());
-        for batch in batches(entries) {
-            let mut answers = self.post(url, batch).await;
-            // A repeat of these would land behind later ones, so their senders must be told.
-            let overtaken = answers.iter().rposition(Result::is_ok).unwrap_or(0);
-            for error in answers.iter_mut().take(overtaken).filter_map(|it| it.as_mut().err()) {
-                if error.is_retryable(true) {
-                    error.kind = ErrorKind::Failed;
+        for round in rounds(batches(entries)) {
+            for mut answers in join_all(round.into_iter().map(|it| self.post(url, it))).await {
+                // A repeat of these would land behind later ones, so their senders must be told.
+                let overtaken = answers.iter().rposition(Result::is_ok).unwrap_or(0);
+                for error in answers.iter_mut().take(overtaken).filter_map(|it| it.as_mut().err()) {
+                    if error.is_retryable(true) {
+                        error.kind = ErrorKind::Failed;
+                    }
                 }
+                outcomes.extend(answers);
             }
-            outcomes.extend(answers);
             let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
             if let Some(error) = errors.find(|error| error.is_retryable(true)).cloned() {
                 outcomes.resize(count, Err(Error { may_have_happened: false, ..error }));
@@ -153,6 +155,27 @@ fn delay_for(queue: &Queue, wait: i64) -> Result<u32> {
     Ok((((wait.max(0) + seconds(1) - 1) / seconds(1)) as u32).min(most))
 }
 
+/// Consecutive FIFO batches that may be posted side by side: they share no group and no
+/// deduplication id.
+fn rounds(batches: Vec<Vec<Entry>>) -> Vec<Vec<Vec<Entry>>> {
+    let are_related = |Entry { native: a, .. }: &Entry, Entry { native: b, .. }: &Entry| {
+        a.get_message_group_id() == b.get_message_group_id()
+            || a.get_message_deduplication_id() == b.get_message_deduplication_id()
+    };
+    let mut rounds: Vec<Vec<Vec<Entry>>> = Vec::new();
+    for batch in batches {
+        let follows = |earlier| batch.iter().any(|entry| are_related(earlier, entry));
+        match rounds.last() {
+            Some(round) if round.len() < AT_ONCE && !round.iter().flatten().any(follows) => {}
+            _ => rounds.push(Vec::new()),
+        }
+        if let Some(round) = rounds.last_mut() {
+            round.push(batch);
+        }
+    }
+    rounds
+}
+
 fn batches(entries: Vec<Entry>) -> Vec<Vec<Entry>> {
     let (mut all, mut bytes) = (Vec::<Vec<Entry>>::new(), 0);
     for entry in entries {
@@ -166,4 +189,27 @@ fn batches(entries: Vec<Entry>) -> Vec<Vec<Entry>> {
         }
     }
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of batches in each round. An entry is a letter for its group, and one for its
+    /// deduplication id.
+    fn round_sizes(batches: &[&[&str]]) -> Vec<usize> {
+        let entry = |ids: &&str| {
+            let native = EntryBuilder::default().message_group_id(&ids[..1]);
+            Entry { native: native.message_deduplication_id(&ids[1..]), bytes: 1 }
+        };
+        let batches = batches.iter().map(|batch| batch.iter().map(entry).collect()).collect();
+        rounds(batches).iter().map(Vec::len).collect()
+    }
+
+    #[test]
+    fn a_fifo_batch_waits_only_for_one_with_its_group_or_its_deduplication_id() {
+        assert_eq!(round_sizes(&[&["a1", "a2"], &["b3"], &["c4"]]), [3]);
+        assert_eq!(round_sizes(&[&["a1"], &["b2"], &["c3", "a4"], &["d5"]]), [2, 2]);
+        assert_eq!(round_sizes(&[&["a1"], &["b1"]]), [1, 1]);
+    }
 }

@@ -1,6 +1,7 @@
-//! Fetching for receives: from the queue's one receiver, or from a session for each.
+//! Fetching for receives: from one of the queue's receivers, or from a session for each.
 
 use super::OpenQueue;
+use super::fetchers::Fetcher;
 use super::generation::is_purged;
 use super::holds::key_of;
 use super::lock::Lock;
@@ -26,18 +27,6 @@ const SESSION_WAIT: Duration = Duration::from_secs(1);
 const MAX_HELD: usize = 120_000;
 const LARGEST_RECEIVE: usize = 10;
 
-/// How much the next claim asks for, going by the last one.
-pub struct FetchSize {
-    sessions: usize,
-    message_bytes: usize,
-}
-
-impl Default for FetchSize {
-    fn default() -> Self {
-        Self { sessions: 1, message_bytes: 256 << 10 }
-    }
-}
-
 struct Round<'a> {
     open: &'a OpenQueue,
     queue: &'a Queue,
@@ -58,13 +47,13 @@ struct Batch {
 
 impl OpenQueue {
     pub async fn claim(self: &Arc<Self>, queue: &Queue, claim: &Claim) -> Result<Claimed> {
-        let mut fetch_size = self.fetch_size.lock().await;
+        let mut fetcher = self.fetchers.take().await;
         let (sorted, surplus) = Default::default();
         let mut round = Round { open: self, queue, claim, sorted, surplus, waited: false };
         let mut assignments = match queue.fifo {
             _ if self.holds.lock().len() >= MAX_HELD => Vec::new(),
-            Some(_) => round.of_sessions(&mut fetch_size).await?,
-            None => round.of_queue(&mut fetch_size).await?,
+            Some(_) => round.of_sessions(&mut fetcher).await?,
+            None => round.of_queue(&mut fetcher).await?,
         };
         assignments.resize(claim.receives.len(), Vec::new());
         self.hide_as_asked(&assignments, claim);
@@ -99,15 +88,18 @@ impl OpenQueue {
 }
 
 impl Round<'_> {
-    async fn of_queue(&mut self, fetch_size: &mut FetchSize) -> Answer<Vec<Vec<Delivery>>> {
-        let OpenQueue { receiver, shared, name, .. } = self.open;
-        let link = receiver.get(shared.namespace.receiver(name)).await?;
-        let affordable = Claim::BYTE_BUDGET as usize / fetch_size.message_bytes.max(1);
+    async fn of_queue(&mut self, fetcher: &mut Fetcher) -> Answer<Vec<Vec<Delivery>>> {
+        let OpenQueue { shared, name, .. } = self.open;
+        let link = fetcher.receiver.get(shared.namespace.receiver(name)).await?;
+        let affordable = Claim::BYTE_BUDGET as usize / fetcher.message_bytes.max(1);
         let most = self.claim.wanted().min(affordable.max(LARGEST_RECEIVE));
+        // This stays set if the claim is dropped during the fetch.
+        fetcher.has_leftovers = true;
         let arrivals = link.fetch(most as u32, self.claim.max_wait.max(SHORTEST_WAIT)).await?;
+        fetcher.has_leftovers = link.has_leftovers();
         self.waited = !self.claim.max_wait.is_zero();
         let largest = arrivals.iter().map(|arrival| arrival.native.body.len()).max();
-        fetch_size.message_bytes = largest.unwrap_or(fetch_size.message_bytes);
+        fetcher.message_bytes = largest.unwrap_or(fetcher.message_bytes);
         self.look_for_purge().await;
         for arrival in arrivals {
             let (on, until) = (Locked::Message(arrival.lock_token), arrival.locked_until);
@@ -118,11 +110,15 @@ impl Round<'_> {
         Ok(assign_fairly(vec![std::mem::take(&mut self.sorted.ready)], &self.claim.receives))
     }
 
-    async fn of_sessions(&mut self, fetch_size: &mut FetchSize) -> Answer<Vec<Vec<Delivery>>> {
+    async fn of_sessions(&mut self, fetcher: &mut Fetcher) -> Answer<Vec<Vec<Delivery>>> {
         let receives = &self.claim.receives;
-        let resumed = self.open.holds.lock().resume_groups(receives.len());
-        let free = self.open.shared.session_slots.saturating_sub(self.open.held().1);
-        let fresh = (receives.len() - resumed.len()).min(free).min(fetch_size.sessions);
+        let (resumed, slots) = {
+            let mut holds = self.open.holds.lock();
+            let resumed = holds.resume_groups(receives.len() * usize::from(fetcher.resumes_groups));
+            let wanted = (receives.len() - resumed.len()).min(fetcher.sessions);
+            (resumed, holds.reserve_slots(wanted, self.open.shared.session_slots))
+        };
+        let fresh = slots.len();
         self.waited = fresh > 0 && resumed.is_empty() && !self.claim.max_wait.is_zero();
         let sources = resumed.into_iter().map(Some).chain(std::iter::repeat_n(None, fresh));
         let (has_group, mut fetches) = (CancellationToken::new(), Vec::new());
@@ -131,8 +127,8 @@ impl Round<'_> {
         }
         let batches = join_all(fetches).await;
         let found = batches.iter().filter(|batch| matches!(batch, Ok(Some(_)))).count();
-        let more = if found == batches.len() { fetch_size.sessions.max(2 * found) } else { found };
-        fetch_size.sessions = more.max(1);
+        let more = if found == batches.len() { fetcher.sessions.max(2 * found) } else { found };
+        fetcher.sessions = more.max(1);
         if let Some(Err(fault)) = batches.iter().find(|it| it.is_err()).filter(|_| found == 0) {
             return Err(fault.clone());
         }

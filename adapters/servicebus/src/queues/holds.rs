@@ -45,6 +45,8 @@ pub struct Holds {
     groups: HashMap<String, Group>,
     /// The answers to receipts of removed messages: the newer ones, and the older.
     past: [HashMap<Uuid, Verdict>; 2],
+    /// Each session that a claim in progress may yet lock has a clone.
+    reserved_slots: Arc<()>,
     pub has_keeper: bool,
 }
 
@@ -149,6 +151,12 @@ impl Holds {
             *older = std::mem::take(newer);
         }
         newer.insert(key, verdict);
+    }
+
+    /// Keeps up to `wanted` of the queue's `slots` from other claims, until the result is dropped.
+    pub fn reserve_slots(&mut self, wanted: usize, slots: usize) -> Vec<Arc<()>> {
+        let taken = self.groups.len() + Arc::strong_count(&self.reserved_slots) - 1;
+        (0..wanted.min(slots.saturating_sub(taken))).map(|_| self.reserved_slots.clone()).collect()
     }
 
     /// Takes a slot for a session that is about to be fetched from.

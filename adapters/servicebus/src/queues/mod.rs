@@ -1,6 +1,7 @@
 //! One queue as this replica uses it: its links, and the messages that it holds.
 
 mod claim;
+mod fetchers;
 mod generation;
 mod holds;
 mod lock;
@@ -10,7 +11,8 @@ mod settle;
 mod sweep;
 
 use crate::Tier;
-use crate::client::{Answer, Namespace, Node, Receiver, Reopening, Sender};
+use crate::client::{Answer, Namespace, Node, Reopening, Sender};
+use fetchers::Fetchers;
 use generation::Generation;
 use holds::Holds;
 use parking_lot::Mutex;
@@ -30,11 +32,9 @@ pub struct OpenQueue {
     shared: Arc<Shared>,
     pub generation: Generation,
     sender: Reopening<Sender>,
-    receiver: Reopening<Receiver>,
+    fetchers: Fetchers,
     node: Reopening<Node>,
     holds: Mutex<Holds>,
-    /// Locked for the length of a claim.
-    fetch_size: tokio::sync::Mutex<claim::FetchSize>,
     /// Set while purged messages may be left at the broker.
     pub unswept: Mutex<Option<Queue>>,
 }
@@ -46,10 +46,9 @@ impl OpenQueue {
             shared: Arc::clone(shared),
             generation: Generation::new(&shared.host, shared.namespace.host(), name),
             sender: Reopening::default(),
-            receiver: Reopening::default(),
+            fetchers: Fetchers::default(),
             node: Reopening::default(),
             holds: Mutex::default(),
-            fetch_size: Default::default(),
             unswept: Mutex::default(),
         }
     }

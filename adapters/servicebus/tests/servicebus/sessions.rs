@@ -1,6 +1,7 @@
 //! Groups as sessions.
 
 use crate::rig::{Rig, SESSIONS, bodies, claim};
+use futures::future::join_all;
 use qferry_contract::{Change, Claim, Redrive, Settings, Verdict};
 use std::sync::Arc;
 
@@ -12,6 +13,17 @@ async fn a_group_waits_for_a_free_slot() {
     assert_eq!(rig.look().await, []);
     assert_eq!(rig.delete(&first[0]).await.unwrap(), Verdict::Done);
     assert_eq!(bodies(&rig.take(10).await), ["c1"]);
+}
+
+#[tokio::test]
+async fn claims_that_overlap_keep_to_the_slots_and_fetch_a_returned_message_once() {
+    let rig = Rig::start(Some(SESSIONS), 60, |settings| settings.session_slots = 2).await;
+    rig.send(&["a1", "a2", "b1", "b2", "c1", "c2", "d1", "d2"]).await;
+    let four_claims = async || join_all([(); 4].map(|()| rig.look())).await.concat();
+    let held = four_claims().await;
+    assert_eq!(held.len(), 4, "two groups of two");
+    rig.change(&held[0], Change::HideFor(0)).await.unwrap();
+    assert_eq!(bodies(&four_claims().await), bodies(&held[..1]));
 }
 
 #[tokio::test]

@@ -136,6 +136,12 @@ impl Receiver {
         Ok(deliveries.into_iter().map(Arrival::from).collect())
     }
 
+    /// Whether a slow drain has left messages on the link, or credit for more.
+    pub fn has_leftovers(&self) -> bool {
+        let state = self.channel.session.state.lock();
+        state.receiving.credit() > 0 || !state.inbox.is_empty()
+    }
+
     /// Says whether the drain has ended.
     async fn drain(&self) -> Answer<bool> {
         let is_drained = |state: &mut State| state.receiving.credit() == 0;
