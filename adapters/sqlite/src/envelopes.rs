@@ -3,6 +3,7 @@
 //! Freeing a page and taking it again rewrites its neighbours, its parent and the free list, which
 //! is twice what the envelopes themselves add to the log.
 
+use crate::error::Classify;
 use crate::transaction::Transaction;
 use qferry_contract::Result;
 use qferry_sql::Row;
@@ -23,16 +24,9 @@ pub fn store<'a>(
         transaction.execute("DELETE FROM spare_envelopes WHERE id <= ?", [last])?;
     }
     let mut spare = spare.into_iter();
-    let store = |envelope| match spare.next() {
-        Some(id) => {
-            let sql = "INSERT OR REPLACE INTO envelopes (id, envelope) VALUES (?, ?)";
-            transaction.execute(sql, (id, envelope)).map(|_| id)
-        }
-        None => {
-            transaction.execute("INSERT INTO envelopes (envelope) VALUES (?)", [envelope])?;
-            Ok(transaction.connection.last_insert_rowid())
-        }
-    };
+    // With no id, SQLite takes a new one.
+    let mut insert = transaction.prepare("INSERT OR REPLACE INTO envelopes VALUES (?, ?)")?;
+    let store = |envelope| insert.insert((spare.next(), envelope)).classify();
     envelopes.map(store).collect()
 }
 
@@ -40,12 +34,12 @@ pub fn store<'a>(
 pub fn release(transaction: &Transaction, rows: &[&Row]) -> Result<()> {
     let count = transaction.select_one("SELECT count(*) FROM spare_envelopes", [])?;
     let (spare,): (u32,) = count.unwrap_or_default();
+    let mut keep = transaction.prepare("INSERT OR IGNORE INTO spare_envelopes VALUES (?)")?;
+    let mut delete = transaction.prepare("DELETE FROM envelopes WHERE id = ?")?;
     for (spare, row) in (spare as usize..).zip(rows) {
-        let sql = match spare < MOST_SPARE && row.envelope_bytes <= LARGEST_SPARE_BYTES {
-            true => "INSERT OR IGNORE INTO spare_envelopes VALUES (?)",
-            false => "DELETE FROM envelopes WHERE id = ?",
-        };
-        transaction.execute(sql, [row.envelope_row])?;
+        let is_kept = spare < MOST_SPARE && row.envelope_bytes <= LARGEST_SPARE_BYTES;
+        let statement = if is_kept { &mut keep } else { &mut delete };
+        statement.execute([row.envelope_row]).classify()?;
     }
     Ok(())
 }

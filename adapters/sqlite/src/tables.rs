@@ -7,7 +7,7 @@ use bytes::Bytes;
 use qferry_contract::lease::Lease;
 use qferry_contract::{Micros, Queue, Result, Sequence, seconds};
 use qferry_sql::{Group, Marker, MessageKey, Row, Scope, Tables};
-use rusqlite::{Params, params};
+use rusqlite::{OptionalExtension, Params, params};
 use uuid::Uuid;
 
 /// A search steps over this many expired messages at most, in all its groups together, since every
@@ -221,10 +221,10 @@ impl Tables for Transaction<'_> {
 
     async fn lock_messages(&mut self, scope: Scope, keys: &[MessageKey]) -> Result<Vec<Row>> {
         let sql = select_rows!("WHERE generation = ? AND sent_at = ? AND id = ?");
-        let mut rows = Vec::with_capacity(keys.len());
+        let (mut select, mut rows) = (self.prepare(sql)?, Vec::with_capacity(keys.len()));
         for key in keys.iter().filter(|key| key.sent_at > scope.cutoff) {
             let params = (scope.generation, key.sent_at, key.id.as_bytes());
-            rows.extend(self.select(sql, params, 1, read_row)?);
+            rows.extend(select.query_row(params, read_row).optional().classify()?);
         }
         Ok(rows)
     }
@@ -260,11 +260,11 @@ impl Tables for Transaction<'_> {
     }
 
     async fn insert(&mut self, scope: Scope, messages: &[(Row, Bytes)]) -> Result<()> {
-        let mut added = 0;
+        let sql = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let (mut insert, mut added) = (self.prepare(sql)?, 0);
         let places = envelopes::store(self, messages.iter().map(|(_, envelope)| &envelope[..]))?;
         for ((row, _), envelope_row) in messages.iter().zip(places) {
             let Lease { visible_at, claimed_at, receives, first_received_at } = row.lease;
-            let sql = "INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
             let values = params![
                 scope.generation,
                 row.key.sent_at,
@@ -279,7 +279,7 @@ impl Tables for Transaction<'_> {
                 row.envelope_bytes,
                 envelope_row
             ];
-            if self.execute(sql, values)? == 1 {
+            if insert.execute(values).classify()? == 1 {
                 added += 1;
             } else {
                 self.execute("DELETE FROM envelopes WHERE id = ?", [envelope_row])?;
@@ -293,22 +293,23 @@ impl Tables for Transaction<'_> {
         let sql = "UPDATE OR FAIL messages
                    SET visible_at = ?, claimed_at = ?, receives = ?, first_received_at = ?
                    WHERE generation = ? AND sent_at = ? AND id = ?";
+        let mut update = self.prepare(sql)?;
         for Row { key, lease, .. } in rows {
             let Lease { visible_at, claimed_at, receives, first_received_at } = lease;
             let (generation, id) = (scope.generation, key.id.as_bytes());
             let values =
                 (visible_at, claimed_at, receives, first_received_at, generation, key.sent_at, id);
-            self.execute(sql, values)?;
+            update.execute(values).classify()?;
         }
         Ok(())
     }
 
     /// A missing envelope reads as an empty one, which the gateway sets aside.
     async fn envelopes(&mut self, _: Scope, rows: &[&Row]) -> Result<Vec<Bytes>> {
+        let mut select = self.prepare("SELECT envelope FROM envelopes WHERE id = ?")?;
         let read = |row: &&Row| {
-            let sql = "SELECT envelope FROM envelopes WHERE id = ?";
-            let found: Option<(Vec<u8>,)> = self.select_one(sql, [row.envelope_row])?;
-            Ok(found.unwrap_or_default().0.into())
+            let found = select.query_row([row.envelope_row], |row| row.get::<_, Vec<u8>>(0));
+            Ok(found.optional().classify()?.unwrap_or_default().into())
         };
         let envelopes = rows.iter().map(read).collect();
         self.bytes_read += rows.iter().map(|row| u64::from(row.envelope_bytes)).sum::<u64>();
@@ -326,10 +327,11 @@ impl Tables for Transaction<'_> {
     }
 
     async fn delete(&mut self, scope: Scope, rows: &[&Row]) -> Result<()> {
-        let mut removed = Vec::with_capacity(rows.len());
+        let sql = "DELETE FROM messages WHERE generation = ? AND sent_at = ? AND id = ?";
+        let (mut delete, mut removed) = (self.prepare(sql)?, Vec::with_capacity(rows.len()));
         for row in rows {
-            let sql = "DELETE FROM messages WHERE generation = ? AND sent_at = ? AND id = ?";
-            if self.execute(sql, (scope.generation, row.key.sent_at, row.key.id.as_bytes()))? == 1 {
+            let key = (scope.generation, row.key.sent_at, row.key.id.as_bytes());
+            if delete.execute(key).classify()? == 1 {
                 removed.push(*row);
             }
         }

@@ -3,7 +3,7 @@
 use crate::clock::Reading;
 use crate::error::Classify;
 use qferry_contract::Result;
-use rusqlite::{Connection, Params};
+use rusqlite::{CachedStatement, Connection, Params};
 
 pub struct Transaction<'a> {
     pub connection: &'a Connection,
@@ -17,8 +17,13 @@ impl<'a> Transaction<'a> {
         Self { connection, clock, bytes_read: 0 }
     }
 
+    /// For a statement that is run for each message, since finding it in the cache takes a while.
+    pub fn prepare(&self, sql: &str) -> Result<CachedStatement<'a>> {
+        self.connection.prepare_cached(sql).classify()
+    }
+
     pub fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        self.connection.prepare_cached(sql).and_then(|mut query| query.execute(params)).classify()
+        self.prepare(sql)?.execute(params).classify()
     }
 
     /// Reads no further than `limit` rows, so a statement needs no `LIMIT`.
@@ -29,7 +34,7 @@ impl<'a> Transaction<'a> {
         limit: usize,
         read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let mut query = self.connection.prepare_cached(sql).classify()?;
+        let mut query = self.prepare(sql)?;
         let rows = query.query_map(params, read).classify()?;
         rows.take(limit).collect::<rusqlite::Result<_>>().classify()
     }
