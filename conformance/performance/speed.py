@@ -1,5 +1,6 @@
 """Throughput against the peers, and under scale."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,7 +14,7 @@ from load import Client, bench, rate
 
 from servers import STORES, Server, elasticmq, gateway_on
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 # A shared machine's speed drifts by more than some floors' margins.
 FLOOR_ROUNDS = 9
 # The disk is still writing out the backlog, and PostgreSQL vacuums it once.

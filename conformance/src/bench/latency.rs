@@ -20,12 +20,6 @@ impl Latencies {
         self.0.saturating_record(took.as_micros().try_into().unwrap_or(u64::MAX).max(1));
     }
 
-    pub fn add(&mut self, other: &Self) {
-        for bucket in other.0.iter_recorded() {
-            self.0.saturating_record_n(bucket.value_iterated_to(), bucket.count_at_value());
-        }
-    }
-
     pub fn calls(&self) -> u64 {
         self.0.len()
     }
@@ -41,14 +35,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn percentiles_hold_across_merged_parts() {
-        let mut parts = [Latencies::new().unwrap(), Latencies::new().unwrap()];
-        for ms in 1..=1_000 {
-            parts[usize::from(ms > 700)].record(Duration::from_millis(ms));
-        }
+    fn percentiles_are_within_one_part_in_a_hundred() {
         let mut all = Latencies::new().unwrap();
         assert_eq!(all.percentile_ms(50), None);
-        parts.iter().for_each(|part| all.add(part));
+        (1..=1_000).for_each(|ms| all.record(Duration::from_millis(ms)));
         for (percent, exact) in [(50, 500.0), (99, 990.0)] {
             let found = all.percentile_ms(percent).unwrap();
             assert!((found / exact - 1.0).abs() <= 0.01, "p{percent} is {found}");

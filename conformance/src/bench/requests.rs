@@ -1,7 +1,7 @@
 //! The load's requests, put together from text that is made once.
 
 use super::{Scenario, Workload};
-use crate::lean::{BatchAnswer, Connection, Failure, Form, HandleBatch, Message, Received};
+use crate::lean::{BatchAnswer, Connection, Failure, Form, HandleBatch, Message, Received, append};
 use qferry_profiles::QueueType;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -15,8 +15,8 @@ pub type Held = Message<IgnoredAny>;
 
 pub struct QueueUrl {
     pub plain: String,
-    /// As a JSON string.
-    quoted: String,
+    /// A request's JSON, up to its second field.
+    json_start: String,
 }
 
 pub struct Requests {
@@ -36,7 +36,8 @@ pub struct Requests {
 
 impl Requests {
     pub fn new(workload: &Workload, urls: Vec<String>) -> Self {
-        let queue = |plain: String| QueueUrl { quoted: json!(plain).to_string(), plain };
+        let json_start = |url: &str| format!(r#"{{"QueueUrl":{},"#, json!(url));
+        let queue = |plain: String| QueueUrl { json_start: json_start(&plain), plain };
         let groups = match workload.scenario {
             Scenario::Groups => workload.scale,
             _ => workload.groups,
@@ -89,8 +90,7 @@ impl Requests {
             return whole(action, connection.call(action, &self.publish_form(arn, groups)).await?);
         }
         let action = if batched { "SendMessageBatch" } else { "SendMessage" };
-        let request = self.send_json(queue, groups).map_err(|no| Failure::NotSent(action, no))?;
-        whole(action, connection.post(action, &request).await?)
+        whole(action, connection.post(action, |json| self.send_json(json, queue, groups)).await?)
     }
 
     fn publish_form(&self, topic_arn: &str, groups: impl ExactSizeIterator<Item = u64>) -> Form {
@@ -117,12 +117,12 @@ impl Requests {
 
     fn send_json(
         &self,
+        json: &mut Vec<u8>,
         queue: &QueueUrl,
         groups: impl ExactSizeIterator<Item = u64>,
-    ) -> std::io::Result<Vec<u8>> {
+    ) -> std::io::Result<()> {
         let batched = groups.len() > 1;
-        let mut json = Vec::with_capacity(groups.len() * (self.body_bytes + 120) + 200);
-        write!(json, r#"{{"QueueUrl":{},"#, queue.quoted)?;
+        json.write_all(queue.json_start.as_bytes())?;
         for (position, group) in groups.enumerate() {
             if batched {
                 let before = if position == 0 { r#""Entries":["# } else { "}," };
@@ -132,10 +132,9 @@ impl Requests {
                 let id = self.dedup_ids.fetch_add(1, Relaxed);
                 write!(json, r#""MessageGroupId":"g{group}","MessageDeduplicationId":"d{id}","#)?;
             }
-            write!(json, r#""MessageBody":"{}""#, self.next_body())?;
+            append(json, &[r#""MessageBody":""#, self.next_body(), "\""]);
         }
-        json.write_all(if batched { b"}]}" } else { b"}" })?;
-        Ok(json)
+        json.write_all(if batched { b"}]}" } else { b"}" })
     }
 }
 
@@ -145,18 +144,22 @@ impl QueueUrl {
         connection: &mut Connection,
         most: usize,
     ) -> Result<Vec<Held>, Failure> {
-        let url = &self.quoted;
-        let json =
-            format!(r#"{{"QueueUrl":{url},"MaxNumberOfMessages":{most},"WaitTimeSeconds":1}}"#);
-        let found: Received<_> = connection.post("ReceiveMessage", json.as_bytes()).await?;
+        let start = &self.json_start;
+        let write = |json: &mut Vec<u8>| {
+            write!(json, r#"{start}"MaxNumberOfMessages":{most},"WaitTimeSeconds":1}}"#)
+        };
+        let found: Received<_> = connection.post("ReceiveMessage", write).await?;
         Ok(found.messages)
     }
 
     pub async fn delete(&self, connection: &mut Connection, held: &[Held]) -> Result<(), Failure> {
         if let [one] = held {
-            let handle = json!(one.receipt_handle);
-            let json = format!(r#"{{"QueueUrl":{},"ReceiptHandle":{handle}}}"#, self.quoted);
-            return connection.post::<IgnoredAny>("DeleteMessage", json.as_bytes()).await.map(drop);
+            let write = |json: &mut Vec<u8>| {
+                append(json, &[&self.json_start, r#""ReceiptHandle":"#]);
+                serde_json::to_writer(&mut *json, &one.receipt_handle)?;
+                json.write_all(b"}")
+            };
+            return connection.post::<IgnoredAny>("DeleteMessage", write).await.map(drop);
         }
         const ACTION: &str = "DeleteMessageBatch";
         let handles = held.iter().map(|one| one.receipt_handle.as_str());

@@ -5,6 +5,7 @@ use super::latency::Latencies;
 use super::requests::{QueueUrl, Requests};
 use crate::lean::{Connection, Failure, Target};
 use anyhow::Result;
+use parking_lot::Mutex;
 use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,16 +38,6 @@ impl Counters {
             first_error: None,
         })
     }
-
-    fn add(&mut self, other: Self) {
-        self.completed.iter_mut().zip(other.completed).for_each(|(mine, theirs)| *mine += theirs);
-        self.send.add(&other.send);
-        self.receive.add(&other.receive);
-        self.delete.add(&other.delete);
-        self.empty_receives += other.empty_receives;
-        self.errors += other.errors;
-        self.first_error = self.first_error.take().or(other.first_error);
-    }
 }
 
 pub async fn load(
@@ -56,7 +47,9 @@ pub async fn load(
 ) -> Result<Counters> {
     let start = Instant::now() + Duration::from_secs(workload.warmup.into());
     let interval = workload.interval.unwrap_or(workload.seconds).max(1);
-    let mut total = Counters::new(workload.seconds.div_ceil(interval) as usize)?;
+    // The workers share these, since histograms of their own would not fit the processor's cache.
+    let counters = Counters::new(workload.seconds.div_ceil(interval) as usize)?;
+    let counters = Arc::new(Mutex::new(counters));
     let mut workers = JoinSet::new();
     for _ in 0..workload.connections {
         let worker = Worker {
@@ -64,14 +57,14 @@ pub async fn load(
             batch: workload.batch.into(),
             clock: start..start + Duration::from_secs(workload.seconds.into()),
             interval: interval.into(),
-            counters: total.clone(),
+            counters: Arc::clone(&counters),
         };
         workers.spawn(worker.run(requests.clone()));
     }
-    while let Some(counters) = workers.join_next().await {
-        total.add(counters?);
+    while let Some(ended) = workers.join_next().await {
+        ended?;
     }
-    Ok(total)
+    Ok(counters.lock().clone())
 }
 
 struct Worker {
@@ -79,19 +72,18 @@ struct Worker {
     batch: usize,
     clock: Range<Instant>,
     interval: u64,
-    counters: Counters,
+    counters: Arc<Mutex<Counters>>,
 }
 
 impl Worker {
-    async fn run(mut self, requests: Arc<Requests>) -> Counters {
+    async fn run(mut self, requests: Arc<Requests>) {
         while Instant::now() < self.clock.end {
             if let Err(failure) = self.cycle(&requests).await {
-                self.counters.errors += 1;
-                self.counters.first_error.get_or_insert_with(|| failure.to_string());
+                self.counters.lock().errors += 1;
+                self.counters.lock().first_error.get_or_insert_with(|| failure.to_string());
                 sleep(Duration::from_millis(10)).await;
             }
         }
-        self.counters
     }
 
     /// Takes out as many messages as it puts in, so that the backlog stays as the scenario set it.
@@ -99,7 +91,7 @@ impl Worker {
         let Some((queue, group)) = requests.next_turn() else { return Ok(()) };
         let Self { connection, clock, counters, .. } = self;
         let sent = requests.send(connection, queue, repeat_n(group, self.batch));
-        timed(clock, &mut counters.send, sent).await?;
+        timed(clock, |took| counters.lock().send.record(took), sent).await?;
         for queue in requests.reached(queue) {
             self.consume(queue).await?;
         }
@@ -110,16 +102,26 @@ impl Worker {
         let Self { connection, clock, counters, .. } = self;
         let mut owed = self.batch;
         while owed > 0 {
-            let held = timed(clock, &mut counters.receive, queue.receive(connection, owed)).await?;
+            let held = timed(
+                clock,
+                |took| counters.lock().receive.record(took),
+                queue.receive(connection, owed),
+            )
+            .await?;
             if held.is_empty() {
-                counters.empty_receives += 1;
+                counters.lock().empty_receives += 1;
                 break;
             }
             owed = owed.saturating_sub(held.len());
-            timed(clock, &mut counters.delete, queue.delete(connection, &held)).await?;
+            timed(
+                clock,
+                |took| counters.lock().delete.record(took),
+                queue.delete(connection, &held),
+            )
+            .await?;
             let now = Instant::now();
             let interval = now.duration_since(clock.start).as_secs() / self.interval;
-            if let Some(completed) = counters.completed.get_mut(interval as usize)
+            if let Some(completed) = counters.lock().completed.get_mut(interval as usize)
                 && clock.contains(&now)
             {
                 *completed += held.len() as u64;
@@ -131,7 +133,7 @@ impl Worker {
 
 async fn timed<T>(
     clock: &Range<Instant>,
-    latencies: &mut Latencies,
+    record: impl FnOnce(Duration),
     call: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     let asked = Instant::now();
@@ -139,7 +141,7 @@ async fn timed<T>(
     let answered = Instant::now();
     // A call that outlasts the clock counts too, or a stall at the end would go unseen.
     if answered >= clock.start && asked < clock.end {
-        latencies.record(answered - asked);
+        record(answered - asked);
     }
     Ok(answer)
 }

@@ -1,6 +1,6 @@
 //! One keep-alive connection, opened again after any failure.
 
-use super::protocol::{Protocol, Request};
+use super::protocol::{Protocol, Request, append};
 use super::target::Target;
 use super::{response, signing};
 use crate::sdk::CALL_LIMIT;
@@ -30,13 +30,15 @@ pub enum Failure {
 pub struct Connection {
     target: Arc<Target>,
     stream: Option<TcpStream>,
+    body: Vec<u8>,
     request: Vec<u8>,
     response: Vec<u8>,
 }
 
 impl Connection {
     pub fn new(target: &Arc<Target>) -> Self {
-        Self { target: target.clone(), stream: None, request: Vec::new(), response: Vec::new() }
+        let (body, request, response) = Default::default();
+        Self { target: target.clone(), stream: None, body, request, response }
     }
 
     /// The next call connects again.
@@ -50,8 +52,7 @@ impl Connection {
         action: &'static str,
         request: &impl Request,
     ) -> Result<T, Failure> {
-        let body = request.encode(action).map_err(|no| Failure::NotSent(action, no))?;
-        self.exchange(request.protocol(), action, &body).await
+        self.exchange(request.protocol(), action, |body| request.encode(action, body)).await
     }
 
     /// Makes a call that is safe to repeat, and repeats it through a short outage.
@@ -71,26 +72,30 @@ impl Connection {
         self.call(action, request).await
     }
 
-    /// Makes a call whose JSON is ready.
+    /// Makes a call whose JSON `write` appends to a buffer.
     pub async fn post<T: DeserializeOwned>(
         &mut self,
         action: &'static str,
-        body: &[u8],
+        write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
     ) -> Result<T, Failure> {
-        self.exchange(Protocol::Sqs, action, body).await
+        self.exchange(Protocol::Sqs, action, write).await
     }
 
     async fn exchange<T: DeserializeOwned>(
         &mut self,
         protocol: Protocol,
         action: &'static str,
-        body: &[u8],
+        write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
     ) -> Result<T, Failure> {
         let uncertain = |cause: &dyn ToString| Failure::Uncertain(action, cause.to_string());
         // Taken, so that a failed or cancelled call leaves no half-read answer for the next.
         let stream = self.stream.take();
-        let prepared = self.prepare(stream, protocol, action, body).await;
-        let mut stream = prepared.map_err(|cause| Failure::NotSent(action, cause))?;
+        let not_sent = |cause| Failure::NotSent(action, cause);
+        self.prepare(protocol, action, write).map_err(not_sent)?;
+        let mut stream = match stream {
+            Some(open) => open,
+            None => Box::pin(self.connect()).await.map_err(not_sent)?,
+        };
         let exchange = async {
             stream.write_all(&self.request).await?;
             response::read(&mut stream, &mut self.response).await
@@ -112,33 +117,31 @@ impl Connection {
         }
     }
 
-    async fn prepare(
+    /// Puts the whole request in one buffer. Under load this allocates nothing, unless it signs.
+    fn prepare(
         &mut self,
-        open: Option<TcpStream>,
         protocol: Protocol,
         action: &str,
-        body: &[u8],
-    ) -> io::Result<TcpStream> {
-        let Target { host, address, path, .. } = &*self.target;
-        self.request.clear();
-        write!(
-            self.request,
-            "POST {path} HTTP/1.1\r\nhost: {host}\r\ncontent-type: {}\r\n\
-             content-length: {}\r\n",
-            protocol.content_type(),
-            body.len(),
-        )?;
-        let action = protocol.target(action);
-        if let Some(action) = &action {
-            write!(self.request, "x-amz-target: {action}\r\n")?;
+        write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Self { target, request, body, .. } = self;
+        body.clear();
+        write(body)?;
+        request.clear();
+        let (path, host, kind) = (&*target.path, &*target.host, protocol.content_type());
+        append(request, &["POST ", path, " HTTP/1.1\r\nhost: ", host, "\r\ncontent-type: ", kind]);
+        write!(request, "\r\ncontent-length: {}\r\n", body.len())?;
+        if let Some(prefix) = protocol.target_prefix() {
+            append(request, &["x-amz-target: ", prefix, action, "\r\n"]);
         }
-        signing::write_headers(&mut self.request, &self.target, protocol, action.as_deref(), body)?;
-        self.request.extend_from_slice(b"\r\n");
-        self.request.extend_from_slice(body);
-        if let Some(stream) = open {
-            return Ok(stream);
-        }
-        let stream = timeout(CALL_LIMIT, TcpStream::connect(address)).await??;
+        signing::write_headers(request, target, protocol, action, body)?;
+        request.extend_from_slice(b"\r\n");
+        request.extend_from_slice(body);
+        Ok(())
+    }
+
+    async fn connect(&self) -> io::Result<TcpStream> {
+        let stream = timeout(CALL_LIMIT, TcpStream::connect(&self.target.address)).await??;
         stream.set_nodelay(true)?;
         Ok(stream)
     }

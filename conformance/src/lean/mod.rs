@@ -12,7 +12,7 @@ mod target;
 
 pub use admin::call_admin;
 pub use connection::{Connection, Failure};
-pub use protocol::Request;
+pub use protocol::{Request, append};
 pub use sns::Form;
 pub use target::Target;
 

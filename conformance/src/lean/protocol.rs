@@ -26,9 +26,9 @@ impl Protocol {
         }
     }
 
-    /// The `x-amz-target` header, where the body does not name the action.
-    pub(super) fn target(self, action: &str) -> Option<String> {
-        matches!(self, Self::Sqs).then(|| format!("AmazonSQS.{action}"))
+    /// What precedes the action in the `x-amz-target` header, where the body does not name it.
+    pub(super) fn target_prefix(self) -> Option<&'static str> {
+        matches!(self, Self::Sqs).then_some("AmazonSQS.")
     }
 
     pub(super) fn decode<T: DeserializeOwned>(self, body: &[u8]) -> serde_json::Result<T> {
@@ -40,10 +40,15 @@ impl Protocol {
     }
 }
 
+/// This is quicker than `write!`.
+pub fn append(buffer: &mut Vec<u8>, parts: &[&str]) {
+    parts.iter().for_each(|part| buffer.extend_from_slice(part.as_bytes()));
+}
+
 pub trait Request {
     fn protocol(&self) -> Protocol;
 
-    fn encode(&self, action: &str) -> io::Result<Vec<u8>>;
+    fn encode(&self, action: &str, body: &mut Vec<u8>) -> io::Result<()>;
 }
 
 impl<T: Serialize> Request for T {
@@ -51,8 +56,8 @@ impl<T: Serialize> Request for T {
         Protocol::Sqs
     }
 
-    fn encode(&self, _: &str) -> io::Result<Vec<u8>> {
-        Ok(serde_json::to_vec(self)?)
+    fn encode(&self, _: &str, body: &mut Vec<u8>) -> io::Result<()> {
+        Ok(serde_json::to_writer(body, self)?)
     }
 }
 

@@ -49,11 +49,9 @@ impl Request for Form {
         Protocol::Sns
     }
 
-    fn encode(&self, action: &str) -> io::Result<Vec<u8>> {
-        let mut body = Vec::with_capacity(self.0.len() + 64);
+    fn encode(&self, action: &str, body: &mut Vec<u8>) -> io::Result<()> {
         write!(body, "Action={action}&Version=2010-03-31")?;
-        body.extend(&self.0);
-        Ok(body)
+        body.write_all(&self.0)
     }
 }
 
