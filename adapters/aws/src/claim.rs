@@ -62,7 +62,8 @@ impl Aws {
         asks: &mut VecDeque<Ask<'_>>,
         wait: i32,
     ) -> Result<Vec<Answer>> {
-        let last_claim_found_some = claim.serial > 1 && claim.empty_claims == 0;
+        // The claims of a move, which are uncounted, do not say how the last one went.
+        let last_claim_found_some = !claim.uncounted && claim.serial > 1 && claim.empty_claims == 0;
         if last_claim_found_some && claim.receives.len() > 1 {
             let answers = self.without_waiting(url, asks).await;
             if answers.iter().any(|(_, found)| !found.is_empty()) {
