@@ -1,5 +1,6 @@
 //! From a queue's record to a queue that is ready for calls.
 
+use super::shared_attributes::SharedAttributes;
 use crate::backends::Backends;
 use crate::queue::LiveQueue;
 use crate::queue_client::QueueClient;
@@ -15,16 +16,18 @@ use std::sync::Arc;
 pub(super) struct Assembler {
     pub backends: Backends,
     pub router: ArcSwap<Router>,
+    pub attributes: SharedAttributes,
 }
 
 impl Assembler {
     /// The calls and counters that `earlier` has in progress are carried over.
     pub fn assemble(
         &self,
-        record: QueueRecord,
+        mut record: QueueRecord,
         earlier: Option<&LiveQueue>,
         lease: &Lease,
     ) -> Result<LiveQueue> {
+        record.attributes = self.attributes.share(record.attributes);
         let mut queue = self.at_placement(record, |it| it.placements.last(), earlier, lease)?;
         // If one of these cannot be served, its move or its draining pauses, and the queue goes on
         // working.

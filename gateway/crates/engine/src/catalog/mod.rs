@@ -3,6 +3,7 @@
 mod adoption;
 mod assembly;
 mod lifecycle;
+mod shared_attributes;
 
 pub use lifecycle::Creation;
 
@@ -88,7 +89,11 @@ impl Catalog {
         passive: Passive,
     ) -> Self {
         let accounts = router.accounts.clone();
-        let assembler = Assembler { backends: backends.clone(), router: router.into() };
+        let assembler = Assembler {
+            backends: backends.clone(),
+            router: router.into(),
+            attributes: Default::default(),
+        };
         let closing = CancellationToken::new();
         let cache = LeasedCache::start(Queues { store: Arc::clone(&store), assembler }, &closing);
         let replicas = Replicas::new(&store);

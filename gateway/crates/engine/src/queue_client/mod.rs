@@ -58,7 +58,8 @@ pub struct QueueClient {
     sizes: sizes::Sizes,
     /// Bounds the batches of dead letters that are on their way to another backend.
     forwarding: Arc<Semaphore>,
-    estimate: Option<estimate::Estimate>,
+    /// Boxed, since few queues have one.
+    estimate: Option<Box<estimate::Estimate>>,
 }
 
 impl QueueClient {
@@ -70,7 +71,7 @@ impl QueueClient {
     ) -> Self {
         let (unshared, sharing) = Default::default();
         Self {
-            estimate: estimate_key.map(|key| estimate::Estimate { key, unshared, sharing }),
+            estimate: estimate_key.map(|key| estimate::Estimate { key, unshared, sharing }.into()),
             pacing: Pacing::of(batching),
             backend,
             counters: Arc::default(),
