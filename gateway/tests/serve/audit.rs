@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use std::fs;
 
 /// The records in a file, after a shutdown has flushed them.
-async fn records(gateway: &mut Gateway, file: &str) -> Vec<Value> {
+pub async fn records(gateway: &mut Gateway, file: &str) -> Vec<Value> {
     gateway.process.terminate().await.unwrap();
     let text = fs::read_to_string(gateway.install.path(file)).unwrap();
     assert!(!text.contains("-secret") && !text.contains("private"), "{text}");
@@ -15,7 +15,7 @@ async fn records(gateway: &mut Gateway, file: &str) -> Vec<Value> {
 }
 
 /// Each record's name, kind of caller, error code and first resource.
-fn outline(records: &[Value]) -> Vec<String> {
+pub fn outline(records: &[Value]) -> Vec<String> {
     let fields = ["/eventName", "/userIdentity/type", "/errorCode", "/resources/0/ARN"];
     let line = |record: &Value| {
         let texts = fields.iter().filter_map(|field| record.pointer(field)?.as_str());

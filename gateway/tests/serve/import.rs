@@ -1,5 +1,6 @@
 //! `qferry import`, from moto and from a second gateway.
 
+use crate::audit::{outline, records};
 use crate::aws::before;
 use crate::harness::{BINARY, Gateway, start};
 use aws_sdk_sqs::types::QueueAttributeName;
@@ -161,4 +162,33 @@ async fn what_cannot_be_imported_is_named() {
     ];
     assert_eq!(left, expected);
     assert!(origin.attributes("jobs").await["RedrivePolicy"].is_string());
+}
+
+#[tokio::test]
+async fn an_import_is_audited_by_name_and_tells_of_a_queue_that_would_refuse_its_topic() {
+    let origin = start("").await;
+    let topic = crate::sns_client::TOPIC;
+    origin.sns("CreateTopic", &[("Name", "t")]).await;
+    for (queue, policy) in
+        [("open", json!({ "Policy": policy_for_topic(topic) })), ("shut", json!({}))]
+    {
+        origin.create(queue, policy).await;
+        let endpoint = crate::harness::arn(queue);
+        origin.sns("Subscribe", &[("Protocol", "sqs"), ("Endpoint", &endpoint)]).await;
+    }
+    let key = "credentials = [{ access_key_id = 'admin', secret_access_key = 'admin-secret' }]";
+    let mut gateway = start(&format!("{key}\nbackends.main = {}", aws_settings(&origin.url))).await;
+    import(&gateway, "--from main --dry-run").await;
+    let (_, text) = import(&gateway, "--from main --format json").await;
+    let report: Value = serde_json::from_str(&text).unwrap();
+    let warned = report["items"].as_array().unwrap().iter();
+    let warned: Vec<_> = warned.filter(|it| it["notes"].to_string().contains("dropped")).collect();
+    assert!(matches!(warned[..], [one] if one["name"].to_string().contains(":shut")), "{text}");
+
+    let lines = outline(&records(&mut gateway, "log").await);
+    for name in ["POST /api/import", "POST /api/import (dry run)"] {
+        for arn in [topic, &crate::harness::arn("shut")] {
+            assert!(lines.contains(&format!("{name} Operator {arn}")), "{lines:#?}");
+        }
+    }
 }

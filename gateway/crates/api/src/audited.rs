@@ -5,6 +5,7 @@ use qferry_engine::catalog::Catalog;
 use qferry_rules::caller::Caller;
 use std::borrow::Cow;
 use std::net::IpAddr;
+use std::ops::Deref;
 use uuid::Uuid;
 
 /// A call that is denied is recorded whatever its kind.
@@ -40,8 +41,8 @@ pub enum Outcome {
 
 /// It is filled in while the call is served, and writes its record when it is dropped. So a call
 /// cannot escape the log by hanging up.
-pub struct AuditedCall<'a> {
-    catalog: &'a Catalog,
+pub struct AuditedCall<C: Deref<Target = Catalog>> {
+    catalog: C,
     request_id: Uuid,
     pub subjects: Subjects,
     pub address: Option<IpAddr>,
@@ -57,8 +58,8 @@ pub struct AuditedCall<'a> {
     pub outcome: Outcome,
 }
 
-impl<'a> AuditedCall<'a> {
-    pub fn begin(catalog: &'a Catalog, service: Service, request_id: Uuid) -> Self {
+impl<C: Deref<Target = Catalog>> AuditedCall<C> {
+    pub fn begin(catalog: C, service: Service, request_id: Uuid) -> Self {
         Self {
             catalog,
             request_id,
@@ -75,7 +76,7 @@ impl<'a> AuditedCall<'a> {
     }
 }
 
-impl Drop for AuditedCall<'_> {
+impl<C: Deref<Target = Catalog>> Drop for AuditedCall<C> {
     fn drop(&mut self) {
         let (log, message_ids) = (&self.catalog.backends.audit, self.subjects.take_message_ids());
         let is_denied = matches!(self.outcome, Outcome::Denied(_));
@@ -90,6 +91,9 @@ impl Drop for AuditedCall<'_> {
         }
         let unknown = Identity::Unknown { access_key_id: self.claimed_key.as_deref() };
         let arns = self.subjects.arns(&self.catalog.accounts);
+        if let Some(variant) = self.subjects.variant() {
+            self.name = format!("{} ({variant})", self.name).into();
+        }
         log.record(&Event {
             service: self.service,
             name: &self.name,

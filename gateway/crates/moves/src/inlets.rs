@@ -43,7 +43,10 @@ pub(crate) async fn drain(moves: &Moves, job: &Held<Inlet>) -> Result<()> {
     let (catalog, open_claims) = (&moves.catalog, AtomicU32::new(0));
     let (mut serial, mut is_idle) = (0, true);
     while !moves.stopping.is_cancelled() {
-        let queue = catalog.cached(&name).await?.context("its queue is gone")?;
+        // Another replica may have made the inlet a moment ago, after this one cached the queue.
+        let queue =
+            if serial == 0 { catalog.fresh(&name).await } else { catalog.cached(&name).await };
+        let queue = queue?.context("its queue is gone")?;
         let inlet = queue.inlet.as_deref().filter(|it| it.placement.id == placement);
         let inlet = inlet.context("its backend or profile is no longer in the configuration")?;
         if serial == 0 {

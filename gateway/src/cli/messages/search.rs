@@ -19,6 +19,9 @@ pub struct Filter {
     /// Only messages that have this attribute. It may be given more than once
     #[arg(long, value_name = "NAME[=VALUE]")]
     attribute: Vec<String>,
+    /// Only the message with this id. It may be given more than once
+    #[arg(long, value_name = "ID")]
+    id: Vec<Uuid>,
 }
 
 type Query = Vec<(&'static str, String)>;
@@ -29,6 +32,7 @@ impl Filter {
         attributes
             .chain(self.contains.map(|it| ("contains", it)))
             .chain(self.group.map(|it| ("group", it)))
+            .chain(with_ids(&self.id))
             .collect()
     }
 }

@@ -87,6 +87,7 @@ async fn an_inlet_is_drained_by_one_replica_until_it_is_closed() {
     let account = succeed(&all[0], &["migrate", "uploads", "--finish", "--keep-inlet"]).await;
     assert!(account.contains("done") && account.contains("Inlets"), "{account}");
     assert_only_long_polls(&origin).await;
+    assert!(all.iter().all(|replica| !replica.log().contains("an inlet is paused")));
 
     // An inlet is no move, so the queue can move on. It also outlives the replica that drains it.
     succeed(&all[0], &["migrate", "uploads", "--to", "next"]).await;

@@ -1,6 +1,7 @@
 //! `qferry plan`, and running what it wrote.
 
 use super::origin::{FUNCTION, Origin, fed_by_bucket};
+use crate::audit::{outline, records};
 use crate::harness::{Gateway, arn, eventually, redrive_to, start};
 use crate::relocation::{qferry, report, succeed};
 use crate::sns_client::TOPIC;
@@ -95,6 +96,25 @@ async fn planned() -> (Gateway, String, String) {
     succeed(&gateway, &["plan", "--to", "far", "--out", &path]).await;
     let text = std::fs::read_to_string(&path).unwrap();
     (gateway, path, text)
+}
+
+#[tokio::test]
+async fn the_audit_log_says_what_was_asked_of_a_plan_and_whether_it_was_refused() {
+    let (mut gateway, path, text) = planned().await;
+    succeed(&gateway, &["migrate", "--plan", &path, "--dry-run"]).await;
+    std::fs::write(&path, text.replace("\"q9\"", "\"gone\"")).unwrap();
+    assert_eq!(qferry(&gateway, &["migrate", "--plan", &path]).await.0, 1);
+    std::fs::write(&path, text).unwrap();
+    succeed(&gateway, &["migrate", "--plan", &path]).await;
+    let records = records(&mut gateway, "log").await;
+    let mut lines = outline(&records);
+    lines.retain(|line| line.starts_with("POST /api/plan") && !line.contains("(status)"));
+    assert_eq!(lines.len(), 3, "{lines:?}");
+    assert_eq!(lines[0], "POST /api/plan (dry run) Operator");
+    assert!(lines[1].starts_with("POST /api/plan (start) Operator Conflict"), "{lines:?}");
+    assert_eq!(lines[2], format!("POST /api/plan (start) Operator {}", arn("q0")));
+    let started = records.iter().rfind(|it| it["eventName"] == "POST /api/plan (start)").unwrap();
+    assert_eq!(started["resources"].as_array().unwrap().len(), 12);
 }
 
 #[tokio::test]

@@ -30,6 +30,7 @@ async fn one_message_is_found_among_many_by_text_attribute_group_or_id() {
             &["list", "q", "--attribute", "kind"],
             &["list", "q", "--attribute", "kind=a=b"],
             &["list", "q", "--group", "tenant"],
+            &["list", "q", "--id", &id],
             &["find", &id],
         ] {
             let found = printed(&gateway, arguments).await["messages"].take();

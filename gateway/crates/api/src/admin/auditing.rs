@@ -1,12 +1,13 @@
 //! The audit record of each request to the admin listener. A new route needs no code here.
 
 use super::guard::{AdminSettings, Permission, only_reads_counts};
+use super::streaming::Ending;
 use crate::audited::{AuditedCall, Kind, Outcome};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use http::StatusCode;
-use qferry_contract::random;
+use qferry_contract::{random, tasks};
 use qferry_engine::audit::Service;
 use qferry_engine::catalog::Catalog;
 use qferry_rules::caller::{Caller, Origin};
@@ -21,7 +22,7 @@ pub async fn record(
     request: Request,
     next: Next,
 ) -> Response {
-    let mut call = AuditedCall::begin(&catalog, Service::Gateway, random::id());
+    let mut call = AuditedCall::begin(catalog, Service::Gateway, random::id());
     let (method, path) = (request.method(), request.uri().path());
     call.name = format!("{method} {path}").chars().take(MAX_NAME_CHARS).collect();
     call.address = request.extensions().get::<Origin>().map(|origin| origin.address);
@@ -34,13 +35,22 @@ pub async fn record(
         call.kind = Kind::Recorded;
     }
 
-    let response = call.subjects.collect(next.run(request)).await;
-    let status = response.status();
+    let mut response = call.subjects.collect(next.run(request)).await;
+    match response.extensions_mut().remove::<Ending>() {
+        None => call.outcome = outcome_of(response.status()),
+        Some(ending) => tasks::spawn(async move {
+            call.outcome = ending.status().await.map_or(Outcome::Abandoned, outcome_of);
+            drop(call);
+        }),
+    }
+    response
+}
+
+fn outcome_of(status: StatusCode) -> Outcome {
     let code = || status.canonical_reason().unwrap_or("Failed").replace(' ', "").into();
-    call.outcome = match status {
+    match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Outcome::Denied(code()),
         _ if status.is_client_error() || status.is_server_error() => Outcome::Failed(code()),
         _ => Outcome::Done,
-    };
-    response
+    }
 }

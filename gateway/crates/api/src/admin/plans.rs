@@ -8,6 +8,8 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::response::Response;
 use axum::routing::{get, post};
 use bytes::Bytes;
+use http::StatusCode;
+use qferry_engine::audit;
 use qferry_moves::plan::check::{Mismatch, Resolved};
 use qferry_moves::plan::file::PlanFile;
 use qferry_moves::plan::survey;
@@ -65,11 +67,11 @@ pub fn routes() -> Router<Arc<Replica>> {
 async fn survey(State(replica): Shared, body: Bytes) -> Result<Response, Failure> {
     let SurveyRequest { pattern, to, leave_triggers } = read(&body)?;
     let names = queues_matching(&replica, &pattern).await?;
-    Ok(streamed(|progress| async move {
-        survey::survey(&replica.moves, names, &to, leave_triggers, &progress)
-            .await
-            .map_err(rejected)
-    }))
+    let work = |progress: Progress| async move {
+        let surveyed = survey::survey(&replica.moves, names, &to, leave_triggers, &progress);
+        surveyed.await.map_err(rejected)
+    };
+    Ok(streamed(work, |_| StatusCode::OK))
 }
 
 async fn latest(State(replica): Shared) -> Answer<Option<PlanStatus>> {
@@ -81,8 +83,18 @@ async fn stop(State(replica): Shared) -> Answer<()> {
 }
 
 async fn act(State(replica): Shared, body: Bytes) -> Result<Response, Failure> {
-    let request = read(&body)?;
-    Ok(streamed(|progress| async move { carry_out(&replica, request, progress).await }))
+    let request: PlanRequest = read(&body)?;
+    audit::note_variant(match request.action {
+        PlanAction::Show => "status",
+        PlanAction::Check => "dry run",
+        PlanAction::Start => "start",
+        PlanAction::Finish(_) => "finish",
+    });
+    let work = |progress| async move { carry_out(&replica, request, progress).await };
+    Ok(streamed(work, |answer: &PlanAnswer| match answer.mismatches[..] {
+        [] => StatusCode::OK,
+        _ => StatusCode::CONFLICT,
+    }))
 }
 
 async fn carry_out(
@@ -97,6 +109,9 @@ async fn carry_out(
         Err(mismatches) => return refused(mismatches),
     };
     let queues = plan.names();
+    if matches!(action, PlanAction::Start | PlanAction::Finish(_)) {
+        queues.iter().for_each(audit::note_queue);
+    }
     if matches!(action, PlanAction::Check | PlanAction::Start) {
         let mismatches = plan.mismatches(moves, &progress).await.map_err(rejected)?;
         if !mismatches.is_empty() {

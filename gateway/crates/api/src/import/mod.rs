@@ -10,6 +10,7 @@ mod queues;
 mod topics;
 
 use qferry_contract::{Error, Subscriber};
+use qferry_engine::audit;
 use qferry_engine::backends::BackendClient;
 use qferry_engine::catalog::Catalog;
 use qferry_moves::carrying::Carried;
@@ -148,6 +149,9 @@ struct Import<'a> {
 }
 
 pub async fn take_step(catalog: &Catalog, sns: &Sns, request: &Request) -> Result<Progress> {
+    if request.dry_run {
+        audit::note_variant("dry run");
+    }
     let origin = catalog.backends.get(&request.from);
     let origin = origin.map_err(|error| Stop::Refuse(error.message))?;
     let mut import = Import { catalog, sns, request, origin, progress: Progress::default() };

@@ -3,6 +3,7 @@
 use super::origin::relocated;
 use super::{Import, Item, Kind, Outcome, Result, Step, Stop, policies};
 use qferry_contract::Described;
+use qferry_engine::audit;
 use qferry_engine::queue::LiveQueue;
 use qferry_rules::accounts::Account;
 use qferry_rules::attributes::{AttributeMap, QueueAttributes};
@@ -58,6 +59,7 @@ impl Import<'_> {
         let arn = attributes.get("QueueArn").cloned().unwrap_or_default();
         let account = self.account_for(&arn, item)?;
         let full_name = &account.queue(name)?;
+        audit::note_queue(full_name);
         attributes.values_mut().for_each(|value| *value = relocated(value, &arn, &account));
         attributes.retain(|name, value| !READ_ONLY.contains(&name.as_str()) && !value.is_empty());
         let lost = policies::keep_enforceable(Target::queue(&account, name), &mut attributes, item);

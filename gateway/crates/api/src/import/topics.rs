@@ -5,8 +5,10 @@ use super::origin::relocated;
 use super::policies::{self, Unenforceable};
 use super::{Import, Item, Kind, Outcome, Result, Step, Stop};
 use qferry_contract::{Described, Subscriber};
+use qferry_engine::audit;
 use qferry_rules::accounts::Account;
 use qferry_rules::attributes::AttributeMap;
+use qferry_rules::caller::Caller;
 use qferry_rules::policy::Target;
 use qferry_rules::sns::subscription::SubscriptionSettings;
 use qferry_rules::sns::topic::TopicSettings;
@@ -32,6 +34,9 @@ const READ_ONLY: [&str; 14] = [
 
 /// How SNS shows the password in an endpoint's URL.
 const HIDDEN_PASSWORD: &str = ":****@";
+
+const CLOSED_QUEUE: &str =
+    "its messages are dropped until the queue's Policy lets the topic send to it";
 
 fn name_in(arn: &str) -> &str {
     arn.rsplit(':').next().unwrap_or(arn)
@@ -69,6 +74,7 @@ impl Import<'_> {
     async fn create_topic(&self, arn: &str, item: &mut Item) -> Result<Outcome> {
         let account = self.account_for(arn, item)?;
         let name = &account.topic(name_in(arn))?;
+        audit::note_topic(name);
         let (Described { attributes, tags, .. }, lost) = self.describe(arn, &account, item).await?;
         let present = self.sns.context.topics.fresh(name).await?;
         match &present {
@@ -153,6 +159,14 @@ impl Import<'_> {
         Err(Stop::Skip(format!("its queue {arn} is in another account or region, and {why}")))
     }
 
+    /// Whether the queue is here, and would refuse what this topic sends.
+    async fn is_closed_to(&self, topic: &Caller, queue_arn: &str) -> Result<bool> {
+        let Some(name) = self.catalog.accounts.queue_in_arn(queue_arn) else { return Ok(false) };
+        let Some(queue) = self.catalog.fresh(&name).await? else { return Ok(false) };
+        let (access, policy) = (self.sns.context.access.load(), queue.attributes.policy.as_ref());
+        Ok(access.authorize_delivery(topic, queue.target(), policy, false).is_err())
+    }
+
     async fn subscribe(
         &mut self,
         topic_arn: &str,
@@ -184,7 +198,9 @@ impl Import<'_> {
         let account = self.account_for(topic_arn, &mut Item::new(Kind::Topic, ""))?;
         let endpoint = relocated(&endpoint, topic_arn, &account);
         attributes.values_mut().for_each(|value| *value = relocated(value, topic_arn, &account));
-        let topic = sns.context.topics.fresh(&account.topic(name_in(topic_arn))?).await?;
+        let topic_name = &account.topic(name_in(topic_arn))?;
+        audit::note_topic(topic_name);
+        let topic = sns.context.topics.fresh(topic_name).await?;
         let mut existing = topic.iter().flat_map(|topic| &topic.record.subscriptions);
         if let Some(found) = existing.find(|it| it.protocol == protocol && it.endpoint == endpoint)
         {
@@ -205,6 +221,10 @@ impl Import<'_> {
             if !self.queue(queue, &[]).await? {
                 return Err(Stop::Skip(format!("its queue {queue} was skipped")));
             }
+        }
+        let sender = Caller::sns(&account, topic_name.short());
+        if kind.is_queue && self.is_closed_to(&sender, &endpoint).await? {
+            item.notes.push(CLOSED_QUEUE.into());
         }
         if kind.needs_confirmation {
             item.notes.push(format!(

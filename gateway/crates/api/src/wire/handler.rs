@@ -21,6 +21,7 @@ use qferry_access::Sessions;
 use qferry_access::origin::{behind_proxies, check_not_a_delivery, is_from_a_web_page};
 use qferry_delivery::signing::CERTIFICATE_PATH;
 use qferry_engine::audit::Service;
+use qferry_engine::catalog::Catalog;
 use qferry_replica::Replica;
 use qferry_rules::caller::{Caller, Origin};
 use qferry_rules::error::{Code, Result};
@@ -64,7 +65,7 @@ pub struct RequestHandler {
 struct Noted<'a> {
     /// Only our own names become labels, never the caller's text.
     label: &'static str,
-    audited: AuditedCall<'a>,
+    audited: AuditedCall<&'a Catalog>,
 }
 
 impl Noted<'_> {
@@ -99,7 +100,7 @@ impl RequestHandler {
         let started = Instant::now();
         let (head, body) = request.into_parts();
         let mut encoder = Encoder::for_head(head.uri.path(), &head.headers);
-        let audited = AuditedCall::begin(&self.replica.catalog, Service::Sqs, encoder.request_id);
+        let audited = AuditedCall::begin(&*self.replica.catalog, Service::Sqs, encoder.request_id);
         let (subjects, mut noted) = (audited.subjects.clone(), Noted { label: "unknown", audited });
         let mut span = self.traces.as_ref().and_then(|traces| traces.begin(&head.headers));
         let serving = self.serve(peer, head, body, &mut encoder, &mut noted, span.as_deref_mut());

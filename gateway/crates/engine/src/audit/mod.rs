@@ -5,7 +5,7 @@ mod subjects;
 mod writer;
 
 pub use event::{Event, Identity, Service};
-pub use subjects::{Subjects, note_function, note_messages, note_queue, note_topic};
+pub use subjects::{Subjects, note_function, note_messages, note_queue, note_topic, note_variant};
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -22,9 +22,15 @@ struct Noted {
     topics: BTreeSet<FullName>,
     function_arns: BTreeSet<String>,
     message_ids: Vec<Uuid>,
+    variant: Option<&'static str>,
 }
 
 impl Subjects {
+    /// Those of the call in progress, for work that outlasts its handler.
+    pub fn current() -> Self {
+        CURRENT.try_with(Self::clone).unwrap_or_default()
+    }
+
     /// Runs `call`, and collects what it notes.
     pub fn collect<F: Future>(&self, call: F) -> impl Future<Output = F::Output> + use<F> {
         CURRENT.scope(self.clone(), call)
@@ -35,6 +41,10 @@ impl Subjects {
         let queues = noted.queues.iter().map(|name| accounts.of(name).arn(name.short()));
         let topics = noted.topics.iter().map(|name| accounts.of(name).topic_arn(name.short()));
         queues.chain(topics).chain(noted.function_arns.iter().cloned()).collect()
+    }
+
+    pub fn variant(&self) -> Option<&'static str> {
+        self.0.lock().variant
     }
 
     pub fn take_message_ids(&self) -> Vec<Uuid> {
@@ -61,4 +71,9 @@ pub fn note_function(arn: &str) {
 
 pub fn note_messages(ids: impl IntoIterator<Item = Uuid>) {
     note(|noted| noted.message_ids.extend(ids));
+}
+
+/// For a route whose body decides what it does, such as whether it is a dry run.
+pub fn note_variant(name: &'static str) {
+    note(|noted| noted.variant = Some(name));
 }

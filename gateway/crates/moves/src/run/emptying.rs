@@ -105,6 +105,9 @@ impl Run<'_> {
             let waiting = match stored {
                 Some(0) if unanswered => "a send from before the cut may yet be repeated",
                 _ if is_draining(target) => "consumers must empty the source; new messages wait",
+                _ if !source.card.capabilities.lists_groups => {
+                    "all new messages wait until the source has stayed empty for a minute or more"
+                }
                 _ => "new messages wait until the source has none of their group",
             };
             return Ok((Stage::Copying, hold, Some(waiting.into())));
