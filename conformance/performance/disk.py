@@ -36,13 +36,19 @@ class Disk:
             time.sleep(0.05)
         raise RuntimeError(f"{self.root} is still in use")
 
-    def cut_power(self) -> None:
+    def cut_power(self, pid: int) -> None:
+        """Kills this process in the same instant, as a real cut would.
+
+        It must not outlive the disk: ext4 can answer a sync that the shutdown interrupted with
+        success, although the data is lost.
+        """
         folder = os.open(self.root, os.O_RDONLY)
         try:
             # If the image were not mounted, this would stop the machine's own file system.
             device = os.fstat(folder).st_dev
             if os.major(device) != LOOP_MAJOR or device == self.root.parent.stat().st_dev:
                 raise RuntimeError(f"{self.root} is not the image")
+            os.kill(pid, 9)
             fcntl.ioctl(folder, EXT4_IOC_SHUTDOWN, struct.pack("I", EXT4_GOING_FLAGS_NOLOGFLUSH))
         finally:
             os.close(folder)

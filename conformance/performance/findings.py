@@ -22,9 +22,8 @@ class Finding:
         target = "".join(
             f"{word} {bound:,}{self.unit}" for word, bound in bounds if bound is not None
         )
-        number = (
-            f"{self.value:,.0f}" if self.value >= 20 or self.value == 0 else f"{self.value:.2f}"
-        )
+        is_whole = self.value >= 20 or isinstance(self.value, int)
+        number = f"{self.value:,.0f}" if is_whole else f"{self.value:.2f}"
         cells = [self.what, number + self.unit, target + (": MISSED" if self.missed else "")]
         return f"| {' | '.join(cells)} | {self.detail} |"
 

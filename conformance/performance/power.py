@@ -107,9 +107,8 @@ def load_until_cut(history: History, server: Server, device: Disk) -> None:
             time.sleep(random.uniform(0, 0.4))
             if any(worker.done() for worker in workers):
                 raise RuntimeError("a call failed before the power was cut")
-            device.cut_power()
-            # Whatever the gateway acknowledges on the dead disk counts too.
-            time.sleep(0.05)
+            # Answers that are still on their way to a client are read afterwards, and count.
+            device.cut_power(server.pid)
         finally:
             cut.set()
             with suppress(ProcessLookupError):
