@@ -123,12 +123,14 @@ async fn a_send_that_has_queued_behind_a_slow_broker_never_leaves_after_its_dead
         }
     });
     let gateway = in_front_of(&proxy.await, "").await;
-    gateway.create("q", json!({})).await;
-    let first = gateway.try_send("q", "first");
+    gateway.create("q.fifo", json!({})).await;
+    let first = gateway.try_send("q.fifo", "first");
     let behind = async {
         eventually(async || !arrivals.lock().is_empty()).await;
-        let body = "x".repeat(500_000);
-        join_all((0..40).map(|_| gateway.try_send("q", &body))).await
+        // One group's messages leave ten to a call, so however these are shared among the eight
+        // calls that may overlap, some need a third turn.
+        let bodies: Vec<_> = (0..200).map(|number| number.to_string()).collect();
+        join_all(bodies.iter().map(|body| gateway.try_send("q.fifo", body))).await
     };
     let (_, behind) = tokio::join!(first, behind);
     let arrivals = arrivals.lock();
