@@ -6,8 +6,11 @@ use qferry_access::Access;
 use qferry_contract::{Clock, Result};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::keys::Keyring;
+use qferry_engine::queue::LiveQueue;
 use qferry_engine::topics::TopicCatalog;
 use qferry_rules::accounts::FullName;
+use qferry_rules::caller::Caller;
+use qferry_rules::error::ApiError;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio::sync::OnceCell;
@@ -29,5 +32,20 @@ pub struct Context {
 impl Context {
     pub async fn signer(&self) -> Result<&Arc<Signer>> {
         self.signer.get_or_try_init(|| Signer::load(&self.keys.vault)).await
+    }
+
+    /// Decides whether the topic may send to the queue. `is_recorded_as_declared` is for a
+    /// subscription that another replica's configuration declares.
+    pub fn authorize(
+        &self,
+        topic: &FullName,
+        queue: &LiveQueue,
+        is_recorded_as_declared: bool,
+    ) -> std::result::Result<(), ApiError> {
+        let is_declared = is_recorded_as_declared
+            || self.declared.load().contains(&(topic.clone(), queue.record.name.clone()));
+        let sns = Caller::sns(&self.catalog.accounts.of(topic), topic.short());
+        let policy = queue.attributes.policy.as_ref();
+        self.access.load().authorize_delivery(&sns, queue.target(), policy, is_declared)
     }
 }

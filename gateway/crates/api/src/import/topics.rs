@@ -6,9 +6,8 @@ use super::policies::{self, Unenforceable};
 use super::{Import, Item, Kind, Outcome, Result, Step, Stop};
 use qferry_contract::{Described, Subscriber};
 use qferry_engine::audit;
-use qferry_rules::accounts::Account;
+use qferry_rules::accounts::{Account, FullName};
 use qferry_rules::attributes::AttributeMap;
-use qferry_rules::caller::Caller;
 use qferry_rules::policy::Target;
 use qferry_rules::sns::subscription::SubscriptionSettings;
 use qferry_rules::sns::topic::TopicSettings;
@@ -160,11 +159,10 @@ impl Import<'_> {
     }
 
     /// Whether the queue is here, and would refuse what this topic sends.
-    async fn is_closed_to(&self, topic: &Caller, queue_arn: &str) -> Result<bool> {
+    async fn is_closed_to(&self, topic: &FullName, queue_arn: &str) -> Result<bool> {
         let Some(name) = self.catalog.accounts.queue_in_arn(queue_arn) else { return Ok(false) };
         let Some(queue) = self.catalog.fresh(&name).await? else { return Ok(false) };
-        let (access, policy) = (self.sns.context.access.load(), queue.attributes.policy.as_ref());
-        Ok(access.authorize_delivery(topic, queue.target(), policy, false).is_err())
+        Ok(self.sns.context.authorize(topic, &queue, false).is_err())
     }
 
     async fn subscribe(
@@ -222,8 +220,7 @@ impl Import<'_> {
                 return Err(Stop::Skip(format!("its queue {queue} was skipped")));
             }
         }
-        let sender = Caller::sns(&account, topic_name.short());
-        if kind.is_queue && self.is_closed_to(&sender, &endpoint).await? {
+        if kind.is_queue && self.is_closed_to(topic_name, &endpoint).await? {
             item.notes.push(CLOSED_QUEUE.into());
         }
         if kind.needs_confirmation {

@@ -12,7 +12,6 @@ use qferry_engine::moving;
 use qferry_engine::queue::LiveQueue;
 use qferry_profiles::Demand;
 use qferry_rules::accounts::{Accounts, FullName};
-use qferry_rules::caller::Caller;
 use qferry_rules::content::check_body;
 use qferry_rules::error::{Code, Result, invalid};
 use qferry_rules::sns::delivery_policy::Retries;
@@ -200,11 +199,11 @@ async fn prepare(
 }
 
 fn authorize(to: Recipient<'_>, queue: &LiveQueue) -> Result<()> {
-    let (topic, policy) = (&to.topic.record.name, queue.attributes.policy.as_ref());
-    let is_declared = is_recorded_as_declared(to, &queue.record.name)
-        || to.context.declared.load().contains(&(topic.clone(), queue.record.name.clone()));
-    let sns = Caller::sns(&to.topic.account, topic.short());
-    to.context.access.load().authorize_delivery(&sns, queue.target(), policy, is_declared)
+    to.context.authorize(
+        &to.topic.record.name,
+        queue,
+        is_recorded_as_declared(to, &queue.record.name),
+    )
 }
 
 /// This replica's own file may lack the subscription: it is draining, or another replica has a newer
