@@ -62,4 +62,13 @@ mod tests {
         assert!(std::mem::take(&mut fetchers.take().await.has_leftovers));
         assert!(fetchers.take().await.resumes_groups);
     }
+
+    #[test]
+    fn each_claim_that_may_overlap_has_a_fetcher() {
+        let library = qferry_profiles::Library::built_in();
+        for profile in ["servicebus-classic", "servicebus-fifo-sessions"] {
+            let calls = library.get(profile).unwrap().capabilities.batching.calls_when_slow;
+            assert_eq!(calls as usize, FETCHERS, "{profile}");
+        }
+    }
 }

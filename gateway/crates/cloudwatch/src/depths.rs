@@ -1,6 +1,6 @@
 //! Sampling what each queue holds. Only a change is stored, so an idle queue writes nothing.
 
-use crate::entries::{self, Minute, Writer};
+use crate::entries::{ENTRIES_PER_WRITE, Minute, Writer};
 use futures::{StreamExt, stream};
 use qferry_contract::{KeyValueStore, Result};
 use qferry_control::Store;
@@ -9,8 +9,9 @@ use qferry_engine::depth::Contents;
 use qferry_rules::accounts::FullName;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat;
 use std::time::Duration;
-use tokio::time::sleep;
+use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
 /// The last minute that a replica has taken on.
@@ -106,15 +107,14 @@ pub async fn announce_active(store: &Store, replica: Uuid, queues: &[&FullName])
 }
 
 pub struct Sampler {
-    changes: Writer<Change>,
-    rounds: Writer<()>,
+    writer: Writer,
     /// Whether queues on billed backends are read even if nobody has asked for them.
     reads_billed: bool,
 }
 
 impl Sampler {
     pub fn new(replica: Uuid, reads_billed: bool) -> Self {
-        Self { changes: Writer::new(replica), rounds: Writer::new(replica), reads_billed }
+        Self { writer: Writer::new(replica), reads_billed }
     }
 
     /// Samples the queues, unless another replica has taken this minute on.
@@ -126,46 +126,59 @@ impl Sampler {
         {
             return Ok(());
         }
-        let read = |(key, value): (String, String)| {
-            Some((
-                FullName::trusted(key.strip_prefix(LATEST)?.into()),
-                serde_json::from_str(&value).ok()?,
-            ))
-        };
-        let latest: BTreeMap<FullName, Contents> =
-            store.entries_with_prefix(LATEST).await?.into_iter().filter_map(read).collect();
+        let latest = all_latest(store).await?;
         let (urgent, quiet) = choose(store, &latest, minute).await?;
         let asked = &store.unexpired_keys(ASKED).await?.into_iter().collect::<BTreeSet<_>>();
-        let reads_billed = self.reads_billed;
-        let sample = |name: FullName| async move {
+        let (reads_billed, end) = (self.reads_billed, Instant::now() + ROUND_LIMIT);
+        let sample = |(name, is_urgent): (FullName, bool)| async move {
             let may_pay = reads_billed || asked.contains(&format!("{ASKED}{name}"));
-            let contents = contents_of(catalog, &name, may_pay).await;
-            (name, contents.unwrap_or_default())
+            let contents = match Instant::now() < end {
+                true => timeout_at(end, contents_of(catalog, &name, may_pay)).await.ok(),
+                false => None,
+            };
+            // One that was likely to change, and that there is no time for, is unknown.
+            (contents.is_some() || is_urgent)
+                .then(|| (name, contents.flatten().unwrap_or_default()))
         };
-        // One that was likely to change, and that there is no time for, is unknown.
-        let mut sampled: BTreeMap<_, _> =
-            urgent.iter().map(|name| (name.clone(), Contents::default())).collect();
-        let samples =
-            stream::iter(urgent.into_iter().chain(quiet)).map(sample).buffer_unordered(AT_ONCE);
-        sampled.extend(samples.take_until(sleep(ROUND_LIMIT)).boxed().collect::<Vec<_>>().await);
-
-        let (mut changed, mut grown) = (Vec::new(), Vec::new());
-        for (name, after) in sampled {
-            let before = latest.get(&name).copied().unwrap_or_default();
-            let more =
-                after.visible.zip(before.visible).map(|(now, then)| now.saturating_sub(then));
-            grown.extend(more.filter(|more| *more > 0).map(|more| (name.clone(), more)));
-            if before != after {
-                self.changes.add(&series_of(&name), minute, Change { before, after });
-                changed.push((format!("{LATEST}{name}"), serde_json::json!(after).to_string()));
+        let urgent = urgent.into_iter().zip(repeat(true));
+        let mut chosen = urgent.chain(quiet.into_iter().zip(repeat(false))).peekable();
+        let mut grown = Vec::new();
+        while chosen.peek().is_some() {
+            let some: Vec<_> = chosen.by_ref().take(ENTRIES_PER_WRITE).collect();
+            let mut samples = stream::iter(some).map(sample).buffer_unordered(AT_ONCE).boxed();
+            let mut changed = Vec::new();
+            while let Some(sampled) = samples.next().await {
+                let Some((name, after)) = sampled else { continue };
+                let before = latest.get(&name).copied().unwrap_or_default();
+                if before != after {
+                    self.writer.add(&series_of(&name), minute, Change { before, after });
+                    changed.push((format!("{LATEST}{name}"), serde_json::json!(after).to_string()));
+                }
+                let more =
+                    after.visible.zip(before.visible).map(|(now, then)| now.saturating_sub(then));
+                grown.extend(more.filter(|more| *more > 0).map(|more| (name, more)));
+            }
+            if !changed.is_empty() {
+                self.writer.store(store, minute).await?;
+                store.write(&changed, LATEST_LASTS).await?;
             }
         }
-        self.changes.store(store, minute).await?;
-        entries::write_all(store, &changed, LATEST_LASTS).await?;
         store_growth(store, minute, grown).await?;
-        self.rounds.add(ROUNDS, minute, ());
-        self.rounds.store(store, minute).await
+        self.writer.add(ROUNDS, minute, ());
+        self.writer.store(store, minute).await
     }
+}
+
+async fn all_latest(store: &Store) -> Result<BTreeMap<FullName, Contents>> {
+    let read = |(key, value): (&String, Option<String>)| {
+        let name = FullName::trusted(key.strip_prefix(LATEST)?.into());
+        Some((name, serde_json::from_str(&value?).ok()?))
+    };
+    let mut all = BTreeMap::new();
+    for keys in store.unexpired_keys(LATEST).await?.chunks(ENTRIES_PER_WRITE) {
+        all.extend(keys.iter().zip(store.read(keys).await?).filter_map(read));
+    }
+    Ok(all)
 }
 
 /// The queues whose contents may well have changed, and this minute's share of the others.

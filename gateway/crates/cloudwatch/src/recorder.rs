@@ -1,9 +1,9 @@
 //! Recording the history, at the start of each minute.
 
 use crate::depths::{self, Sampler};
-use crate::entries::{MINUTE, Minute, Writer};
+use crate::entries::{ENTRIES_PER_WRITE, MINUTE, Minute, Writer};
 use crate::metric::Namespace;
-use crate::traffic::{self, Meter, Traffic};
+use crate::traffic::{self, Meter};
 use qferry_contract::{Micros, Result, random};
 use qferry_engine::catalog::Catalog;
 use qferry_engine::topics::TopicCatalog;
@@ -23,7 +23,7 @@ pub struct History {
     topics: Arc<TopicCatalog>,
     pub(crate) reads_billed: bool,
     replica: Uuid,
-    traffic: Mutex<(Meter, Writer<Traffic>)>,
+    traffic: Mutex<(Meter, Writer)>,
 }
 
 impl History {
@@ -74,19 +74,30 @@ impl History {
 
     async fn store_traffic(&self, minute: Minute) -> Result<()> {
         let (meter, writer) = &mut *self.traffic.lock().await;
-        let all = meter.take(&self.catalog, &self.topics);
-        for (namespace, name, traffic) in &all {
-            writer.add(&traffic::series_of(*namespace, name), minute, traffic.clone());
+        let (store, queues, mut active) = (&self.catalog.store, self.catalog.in_use(), Vec::new());
+        // Once a write has failed, the rest is still taken, so that it counts for this minute.
+        let mut stored = Ok(());
+        for some in queues.chunks(ENTRIES_PER_WRITE) {
+            for queue in some {
+                let series = traffic::series_of(Namespace::Sqs, &queue.record.name);
+                if let Some(traffic) = meter.take_of_queue(&series, queue) {
+                    active.extend((traffic.sizes.count > 0).then_some(&queue.record.name));
+                    writer.add(&series, minute, traffic);
+                }
+            }
+            if stored.is_ok() {
+                stored = writer.store(store, minute).await;
+            }
         }
-        writer.store(&self.catalog.store, minute).await?;
-        let queues = all
-            .iter()
-            .filter(|(namespace, _, it)| *namespace == Namespace::Sqs && it.sizes.count > 0);
-        depths::announce_active(
-            &self.catalog.store,
-            self.replica,
-            &queues.map(|(_, name, _)| name).collect::<Vec<_>>(),
-        )
-        .await
+        for topic in self.topics.in_memory() {
+            let series = traffic::series_of(Namespace::Sns, &topic.record.name);
+            if let Some(traffic) = meter.take_of_topic(&series, &topic) {
+                writer.add(&series, minute, traffic);
+            }
+        }
+        meter.forget_the_rest();
+        stored?;
+        writer.store(store, minute).await?;
+        depths::announce_active(store, self.replica, &active).await
     }
 }

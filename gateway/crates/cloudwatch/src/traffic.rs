@@ -1,13 +1,13 @@
 //! What one replica did with each queue and topic in a minute.
 
 use crate::metric::{Count, Namespace};
-use qferry_engine::catalog::Catalog;
 use qferry_engine::metrics::gain;
+use qferry_engine::queue::LiveQueue;
 use qferry_engine::summary::Summary;
-use qferry_engine::topics::TopicCatalog;
+use qferry_engine::topics::LiveTopic;
 use qferry_rules::accounts::FullName;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 
 type Counts = BTreeMap<Count, u64>;
@@ -35,62 +35,56 @@ pub fn series_of(namespace: Namespace, name: &FullName) -> String {
     format!("{}/{name}", namespace.service())
 }
 
-/// The counters as they were last read.
+/// The counters as they were last read, by series.
 #[derive(Default)]
-pub struct Meter(BTreeMap<(Namespace, FullName), Counts>);
+pub struct Meter(HashMap<Box<str>, Reading>);
+
+#[derive(Default)]
+struct Reading {
+    totals: Box<[(Count, u64)]>,
+    is_recent: bool,
+}
 
 impl Meter {
-    /// The traffic since the last call, of whatever has had any.
-    pub fn take(
-        &mut self,
-        catalog: &Catalog,
-        topics: &TopicCatalog,
-    ) -> Vec<(Namespace, FullName, Traffic)> {
-        let queues = catalog.in_use().into_iter().map(|queue| {
-            let of = &queue.client.counters;
-            let counters = [
-                (Count::Received, &of.received),
-                (Count::Deleted, &of.deleted),
-                (Count::EmptyReceives, &of.empty_receives),
-                (Count::Deduplicated, &of.deduplicated),
-                (Count::DeadLettered, &of.dead_lettered),
-                (Count::DeadLettersAdded, &of.dead_letters_added),
-            ];
-            let counts = counters.map(|(count, counter)| (count, counter.load(Relaxed))).into();
-            (
-                Namespace::Sqs,
-                queue.record.name.clone(),
-                std::mem::take(&mut *of.sizes.lock()),
-                counts,
-            )
-        });
-        let topics = topics.in_memory().into_iter().map(|topic| {
-            let mut counts = Counts::new();
-            for ((_, event), counted) in topic.state.counters.lock().iter() {
-                counts_of(event)
-                    .iter()
-                    .for_each(|count| *counts.entry(*count).or_default() += counted);
-            }
-            (
-                Namespace::Sns,
-                topic.record.name.clone(),
-                std::mem::take(&mut *topic.state.sizes.lock()),
-                counts,
-            )
-        });
-        let (mut earlier, mut all) = (std::mem::take(&mut self.0), Vec::new());
-        for (namespace, name, sizes, mut totals) in queues.chain(topics) {
-            totals.retain(|_, total| *total > 0);
-            let before = earlier.remove(&(namespace, name.clone())).unwrap_or_default();
-            let gains = totals
-                .iter()
-                .map(|(count, total)| (*count, gain(before.get(count).copied(), *total)));
-            let traffic =
-                Traffic { sizes, counts: gains.filter(|(_, gained)| *gained > 0).collect() };
-            all.extend((traffic != Traffic::default()).then(|| (namespace, name.clone(), traffic)));
-            self.0.extend((!totals.is_empty()).then_some(((namespace, name), totals)));
+    /// The queue's traffic since it was last taken, if it has had any.
+    pub fn take_of_queue(&mut self, series: &str, queue: &LiveQueue) -> Option<Traffic> {
+        let of = &queue.client.counters;
+        let counters = [
+            (Count::Received, &of.received),
+            (Count::Deleted, &of.deleted),
+            (Count::EmptyReceives, &of.empty_receives),
+            (Count::Deduplicated, &of.deduplicated),
+            (Count::DeadLettered, &of.dead_lettered),
+            (Count::DeadLettersAdded, &of.dead_letters_added),
+        ];
+        let totals = counters.map(|(count, counter)| (count, counter.load(Relaxed))).into();
+        self.take(series, std::mem::take(&mut *of.sizes.lock()), totals)
+    }
+
+    pub fn take_of_topic(&mut self, series: &str, topic: &LiveTopic) -> Option<Traffic> {
+        let mut totals = Counts::new();
+        for ((_, event), counted) in topic.state.counters.lock().iter() {
+            counts_of(event).iter().for_each(|count| *totals.entry(*count).or_default() += counted);
         }
-        all
+        self.take(series, std::mem::take(&mut *topic.state.sizes.lock()), totals)
+    }
+
+    /// Forgets the series that have not been taken since the last call.
+    pub fn forget_the_rest(&mut self) {
+        self.0.retain(|_, reading| std::mem::take(&mut reading.is_recent));
+    }
+
+    fn take(&mut self, series: &str, sizes: Summary, mut counts: Counts) -> Option<Traffic> {
+        counts.retain(|_, total| *total > 0);
+        if !counts.is_empty() {
+            let now = Reading { totals: counts.clone().into_iter().collect(), is_recent: true };
+            let before = self.0.insert(series.into(), now).unwrap_or_default().totals;
+            counts.retain(|count, total| {
+                *total = gain(before.iter().find(|it| it.0 == *count).map(|it| it.1), *total);
+                *total > 0
+            });
+        }
+        Some(Traffic { sizes, counts }).filter(|traffic| *traffic != Traffic::default())
     }
 }
 

@@ -30,8 +30,9 @@ pub struct Usage {
     pub per_call: Sum,
     pub count_polls: u64,
     pub needs: Vec<Need>,
-    /// The sends of each recent second, in order.
-    seconds: Vec<(i64, u64)>,
+    /// The sends of each recent second, in order. The numbers are narrow because thousands of
+    /// queues may each have a minute of them.
+    seconds: Vec<(u32, u32)>,
     earlier_peak: u64,
     /// A Misra-Gries summary of the groups' hashes, and how much it has taken off each count.
     groups: Vec<(u32, u64)>,
@@ -70,7 +71,7 @@ impl Usage {
     pub fn sent(&mut self, bytes: usize, attributes: usize, group: Option<&str>) {
         self.sent.add(bytes as u64);
         self.most_attributes = self.most_attributes.max(attributes as u64);
-        self.add_sends(self.latest, 1);
+        self.add_sends(self.latest as u32, 1);
         if let Some(group) = group {
             let mut hasher = DefaultHasher::new();
             group.hash(&mut hasher);
@@ -129,15 +130,15 @@ impl Usage {
         self.visibility = Some((shortest.min(seconds), longest.max(seconds)));
     }
 
-    fn add_sends(&mut self, second: i64, count: u64) {
+    fn add_sends(&mut self, second: u32, count: u32) {
         let at = self.seconds.partition_point(|(earlier, _)| *earlier < second);
         if let Some((_, sends)) = self.seconds.get_mut(at).filter(|(it, _)| *it == second) {
-            *sends += count;
+            *sends = sends.saturating_add(count);
             return;
         }
         self.seconds.insert(at, (second, count));
         self.earlier_peak = self.peak();
-        self.seconds.retain(|(second, _)| *second > self.latest - RECENT_SECONDS);
+        self.seconds.retain(|(second, _)| i64::from(*second) > self.latest - RECENT_SECONDS);
     }
 
     fn add_to_group(&mut self, hash: u32, count: u64) {
@@ -155,7 +156,7 @@ impl Usage {
 
     /// The most sends in one second.
     pub fn peak(&self) -> u64 {
-        self.seconds.iter().map(|(_, sends)| *sends).fold(self.earlier_peak, u64::max)
+        self.seconds.iter().map(|(_, sends)| u64::from(*sends)).fold(self.earlier_peak, u64::max)
     }
 
     /// `None` if no send named a group.

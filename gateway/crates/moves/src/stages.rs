@@ -34,7 +34,8 @@ impl Moves {
         ))?;
         let begin = |record: &mut QueueRecord| {
             let (stage, reverses) = (Stage::Preparing, record.moving.now.is_some());
-            record.moving.now = Some(MoveState { id, stage, reverses, hold: None, since: now });
+            record.moving.now =
+                Some(Box::new(MoveState { id, stage, reverses, hold: None, since: now }));
             record.placements = vec![target, queue.placement.clone()];
         };
         self.catalog.revise(queue, now, task, begin).await
@@ -63,11 +64,11 @@ impl Moves {
                 id,
                 stage: Stage::Copying,
                 since: self.catalog.store.timestamp(now),
-                ..called_off.clone()
+                ..MoveState::clone(called_off)
             };
             return self
                 .catalog
-                .revise(queue, now, task, |record| record.moving.now = Some(resumed))
+                .revise(queue, now, task, |record| record.moving.now = Some(resumed.into()))
                 .await;
         }
         // The target is removed only after a wait, since the runner may still be creating it.
@@ -134,7 +135,8 @@ impl Moves {
             (record.moving.now, record.placements) = (None, vec![queue.placement.clone()]);
             record.moving.former.insert(0, source.id);
             record.moving.former.truncate(FORMER_PLACEMENTS);
-            record.moving.inlet = as_inlet.then(|| source.clone()).or(record.moving.inlet.take());
+            record.moving.inlet =
+                as_inlet.then(|| source.clone().into()).or(record.moving.inlet.take());
         };
         let store = &self.catalog.store;
         let mut also = vec![store.deleting_entry(&source.estimate_key())];
@@ -160,7 +162,8 @@ impl Moves {
         also.push(store.deleting_entry(&inlet.inlet_key()));
         let sweep = |record: &mut QueueRecord| {
             let (stage, since) = (Stage::Sweeping, store.timestamp(now));
-            record.moving.now = Some(MoveState { id, stage, reverses: false, hold: None, since });
+            record.moving.now =
+                Some(Box::new(MoveState { id, stage, reverses: false, hold: None, since }));
             (record.moving.inlet, record.placements) =
                 (None, vec![inlet.clone(), queue.placement.clone()]);
         };

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 const STEP: Duration = Duration::from_secs(5);
 const STEPS: usize = 180;
 
-/// A chart takes 6 KiB.
+/// A chart takes 3 KiB.
 const MAX_CHARTS: usize = 2000;
 
 /// A queue has arrivals if it had any in this many steps, which cover the delay of the stored history.
@@ -23,9 +23,12 @@ const ARRIVAL_STEPS: usize = 24;
 
 /// Messages added, received, deleted and dead-lettered. Senders, topics and other queues' dead
 /// letters all add to a queue.
-type Step = [u64; 4];
+type Totals = [u64; 4];
 
-pub fn counters_of(queue: &LiveQueue) -> Step {
+/// What the totals gained in one step. The numbers are narrow to keep the charts small.
+type Step = [u32; 4];
+
+pub fn counters_of(queue: &LiveQueue) -> Totals {
     let counters = &queue.client.counters;
     let added = [&counters.sent, &counters.from_topics, &counters.dead_letters_added];
     let [received, deleted, dead_lettered] =
@@ -39,7 +42,7 @@ pub struct Rates(Mutex<History>);
 #[derive(Default)]
 struct History {
     /// The last reading of each queue that has had traffic.
-    counters: HashMap<FullName, Step>,
+    counters: HashMap<FullName, Totals>,
     /// The recent steps of each queue that has had traffic lately.
     charts: HashMap<FullName, VecDeque<Step>>,
     total: VecDeque<Step>,
@@ -49,7 +52,7 @@ struct History {
 #[derive(Serialize)]
 pub struct Chart {
     pub step_seconds: u64,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Totals>,
 }
 
 fn push(chart: &mut VecDeque<Step>, step: Step) {
@@ -74,16 +77,18 @@ impl Rates {
         let mut room = MAX_CHARTS.saturating_sub(charts.len());
         for queue in queues {
             let (name, now) = (&queue.record.name, counters_of(queue));
-            if now == Step::default() {
+            if now == Totals::default() {
                 continue;
             }
             let before = earlier.remove(name);
-            let step: Step = std::array::from_fn(|at| gain(before.map(|it| it[at]), now[at]));
-            total = std::array::from_fn(|at| total[at] + step[at]);
+            let step: Step = std::array::from_fn(|at| {
+                gain(before.map(|it| it[at]), now[at]).try_into().unwrap_or(u32::MAX)
+            });
+            total = std::array::from_fn(|at| total[at].saturating_add(step[at]));
             history.counters.insert(name.clone(), now);
             let mut chart = charts.remove(name);
             if chart.is_none() && room > 0 && step != Step::default() {
-                (chart, room) = (Some(VecDeque::new()), room - 1);
+                (chart, room) = (Some(VecDeque::with_capacity(STEPS)), room - 1);
             }
             let Some(mut chart) = chart else { continue };
             push(&mut chart, step);
@@ -95,7 +100,8 @@ impl Rates {
     }
 
     pub fn total(&self) -> Chart {
-        Chart { step_seconds: STEP.as_secs(), steps: self.0.lock().total.clone().into() }
+        let steps = self.0.lock().total.iter().map(|step| step.map(u64::from)).collect();
+        Chart { step_seconds: STEP.as_secs(), steps }
     }
 
     pub fn has_arrivals(&self, queue: &FullName) -> bool {
@@ -113,8 +119,8 @@ impl Rates {
         if chart.is_none() && is_full && history.counters.contains_key(queue) {
             return None;
         }
-        let newest_first = chart.into_iter().flatten().rev().copied();
-        let padded = newest_first.chain(std::iter::repeat(Step::default()));
+        let newest_first = chart.into_iter().flatten().rev().map(|step| step.map(u64::from));
+        let padded = newest_first.chain(std::iter::repeat(Totals::default()));
         let mut steps: Vec<_> = padded.take(most.min(history.total.len())).collect();
         steps.reverse();
         Some(Chart { step_seconds: STEP.as_secs(), steps })

@@ -62,7 +62,7 @@ impl QueueRecord {
 
     /// Every placement that has a resource for this queue.
     pub fn all_placements(&self) -> impl Iterator<Item = &Placement> {
-        self.placements.iter().chain(&self.moving.inlet)
+        self.placements.iter().chain(self.moving.inlet.as_deref())
     }
 
     /// Differs for each write of each incarnation.
@@ -99,7 +99,8 @@ impl State {
 /// What calls on a queue need to know about its present and past moves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Moving {
-    pub now: Option<MoveState>,
+    /// Boxed, like `inlet`, since few of the cached queues have one.
+    pub now: Option<Box<MoveState>>,
     /// The last few placements that the queue has left. Clients may still hold receipt handles from
     /// them.
     pub former: Vec<Uuid>,
@@ -111,7 +112,7 @@ pub struct Moving {
     pub own_claims_until: Micros,
     /// A placement that the queue has left, and that AWS services still send to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inlet: Option<Placement>,
+    pub inlet: Option<Box<Placement>>,
 }
 
 impl Moving {

@@ -33,6 +33,26 @@ impl Store {
                       WHERE true ORDER BY key
                       ON CONFLICT (name) DO UPDATE
                       SET value = excluded.value, expires_at = excluded.expires_at";
+        self.upserting(upsert, entries, keep)
+    }
+
+    /// Adds each text to the end of its entry. The entry loses any earlier copy of that text, so a
+    /// call whose answer was lost can be repeated.
+    pub async fn append_entries(&self, texts: &[(String, String)], keep: Duration) -> Result<()> {
+        let upsert = "INSERT INTO {schema}notes AS stored
+                      SELECT key, value, {now} + $2 FROM {json_pairs} WHERE true ORDER BY key
+                      ON CONFLICT (name) DO UPDATE
+                      SET value = replace(stored.value, excluded.value, '') || excluded.value,
+                          expires_at = excluded.expires_at";
+        self.change(self.upserting(upsert, texts, keep)?, Vec::new()).await.map(drop)
+    }
+
+    fn upserting(
+        &self,
+        upsert: &'static str,
+        entries: &[(String, String)],
+        keep: Duration,
+    ) -> Result<Statement> {
         let entries: BTreeMap<_, _> = entries.iter().map(|(key, value)| (key, value)).collect();
         Ok(self.sql(upsert).bind(to_json(&entries)?).bind(keep.as_micros() as Micros))
     }

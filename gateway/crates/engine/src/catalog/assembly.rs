@@ -28,6 +28,8 @@ impl Assembler {
         lease: &Lease,
     ) -> Result<LiveQueue> {
         record.attributes = self.attributes.share(record.attributes);
+        // Reading a list leaves room for four, which adds up where thousands of queues are cached.
+        record.placements.shrink_to_fit();
         let mut queue = self.at_placement(record, |it| it.placements.last(), earlier, lease)?;
         // If one of these cannot be served, its move or its draining pauses, and the queue goes on
         // working.
@@ -38,7 +40,7 @@ impl Assembler {
         };
         let other = (queue.record.placements.len() > 1).then(|| side(|it| it.placements.first()));
         let inlet =
-            queue.record.moving.inlet.is_some().then(|| side(|it| it.moving.inlet.as_ref()));
+            queue.record.moving.inlet.is_some().then(|| side(|it| it.moving.inlet.as_deref()));
         (queue.other, queue.inlet) = (other.flatten(), inlet.flatten());
         Ok(queue)
     }
