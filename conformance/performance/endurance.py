@@ -1,6 +1,7 @@
 """Ten minutes of load, and the long drill."""
 
 import json
+import os
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -15,7 +16,8 @@ from matplotlib.figure import Figure
 from servers import BINARIES, CHECKOUT, ENVIRONMENT, POSTGRES, STORES, gateway_on, postgres
 
 OUT = CHECKOUT / "reports/performance"
-SOAK_SECONDS = 600
+SOAK_MINUTES = int(os.environ.get("SOAK_MINUTES", "10"))
+DRILL_MESSAGES = int(os.environ.get("DRILL_MESSAGES", 1_000_000))
 INTERVAL = 10
 PER_MINUTE = 60 // INTERVAL
 
@@ -23,7 +25,7 @@ PER_MINUTE = 60 // INTERVAL
 def soak_one(store: str) -> tuple[list[float], list[float], float]:
     """The rate and the storage in each interval, and the gateway's peak memory."""
     with gateway_on(store) as server, ThreadPoolExecutor() as pool:
-        running = pool.submit(bench, server, seconds=SOAK_SECONDS, interval=INTERVAL)
+        running = pool.submit(bench, server, seconds=60 * SOAK_MINUTES, interval=INTERVAL)
         sizes = []
         while not wait([running], timeout=INTERVAL).done:
             sizes.append(server.stored_mib())
@@ -37,9 +39,9 @@ def soak() -> Iterator[Finding]:
     for store, (rates, sizes, peak) in zip(STORES, outcomes, strict=True):
         series[store] = rates, sizes
         first, last = mean(rates[:PER_MINUTE]), mean(rates[-PER_MINUTE:])
-        yield ratio(f"{store}, tenth minute against first", last, first, 0.8)
+        yield ratio(f"{store}, minute {SOAK_MINUTES} against the first", last, first, 0.8)
         early, late = max(sizes[: len(sizes) // 2]), max(sizes)
-        what = f"{store}, storage after ten minutes against five"
+        what = f"{store}, storage after {SOAK_MINUTES} minutes against half as long"
         yield Finding(what, late / early, "x", f"{late:.0f} against {early:.0f} MiB", at_most=1.2)
         yield Finding(f"{store}, the gateway's peak memory", peak, " MiB", at_most=100)
     plot(series)
@@ -68,8 +70,8 @@ def drill() -> Iterator[Finding]:
                 "config": config,
                 "profile": profile,
                 "replicas": 3,
-                "messages": 1_000_000,
-                "faults": 100,
+                "messages": DRILL_MESSAGES,
+                "faults": max(DRILL_MESSAGES // 10_000, 1),
                 "backend-fault": f"'{POSTGRES}' crash '{database.folder}'",
                 "evidence": "real",
                 "out": out,
@@ -80,4 +82,4 @@ def drill() -> Iterator[Finding]:
         report = json.loads((out / "drill.json").read_text())
         detail = f"{len(report['faults'])} faults, seed {report['seed']}"
         done = report["counts"]["jobs_completed"]
-        yield Finding(f"{profile}, drill on three replicas: jobs", done, "", detail, 1_000_000)
+        yield Finding(f"{profile}, drill on three replicas: jobs", done, "", detail, DRILL_MESSAGES)

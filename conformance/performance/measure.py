@@ -1,6 +1,8 @@
 """Runs the named experiments, or all, and writes a table for each. Exits with 1 on a miss."""
 
 import sys
+import time
+import traceback
 from collections.abc import Callable, Iterator
 
 from assisted import assisted_drill
@@ -24,26 +26,41 @@ from waiting import idle, wake
 PEERS = (floors, durable_peers)
 SPEED = (latencies, extras, audit, scale, brokers, fan_out, idle, wake, move, triggers)
 TROUBLE = (dead_subscriber, search, isolation, neighbours, snapshot, distance)
-ENDURANCE = (soak, drill, cosmos_drill, assisted_drill, move_drills, hazard_drills, power_cuts)
-EXPERIMENTS: dict[str, Callable[[], Iterator[Finding]]] = {
-    one.__name__: one for one in (*PEERS, *SPEED, *TROUBLE, *ENDURANCE)
+DRILLS = (drill, cosmos_drill, assisted_drill, move_drills, hazard_drills, power_cuts)
+
+Experiment = Callable[[], Iterator[Finding]]
+# The measurements need a quiet machine, and the drills do not.
+GROUPS: dict[str, tuple[Experiment, ...]] = {
+    "measurements": (*PEERS, *SPEED, *TROUBLE, soak),
+    "drills": DRILLS,
 }
+CHOICES = GROUPS | {one.__name__: (one,) for group in GROUPS.values() for one in group}
+
+
+def run(experiment: Experiment) -> bool:
+    """Says whether it ran to its end and met its targets. A failure stops no other experiment."""
+    rows = ["| What | Measured | Target | Detail |", "|---|---|---|---|"]
+    began, verdict = time.monotonic(), "passed"
+    try:
+        for finding in experiment():
+            print(finding.row(), flush=True)
+            rows.append(finding.row())
+            verdict = "MISSED a target" if finding.missed else verdict
+    except Exception:
+        traceback.print_exc()
+        verdict = "FAILED"
+    (OUT / f"{experiment.__name__}.md").write_text("\n".join(rows) + "\n")
+    print(f"== {experiment.__name__} {verdict} in {time.monotonic() - began:.0f} s", flush=True)
+    return verdict == "passed"
 
 
 def main(names: list[str]) -> int:
-    if unknown := set(names) - EXPERIMENTS.keys():
-        print(f"no experiment {min(unknown)}; there are {', '.join(EXPERIMENTS)}", file=sys.stderr)
+    if unknown := set(names) - CHOICES.keys():
+        print(f"no experiment {min(unknown)}; there are {', '.join(CHOICES)}", file=sys.stderr)
         return 2
     OUT.mkdir(parents=True, exist_ok=True)
-    missed = False
-    for name in names or EXPERIMENTS:
-        rows = ["| What | Measured | Target | Detail |", "|---|---|---|---|"]
-        for finding in EXPERIMENTS[name]():
-            print(finding.row(), flush=True)
-            rows.append(finding.row())
-            missed |= finding.missed
-        (OUT / f"{name}.md").write_text("\n".join(rows) + "\n")
-    return int(missed)
+    passed = [run(experiment) for name in names or GROUPS for experiment in CHOICES[name]]
+    return int(not all(passed))
 
 
 if __name__ == "__main__":
