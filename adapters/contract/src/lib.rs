@@ -5,6 +5,7 @@
 pub mod assignment;
 mod backend;
 pub mod batching;
+pub mod blocking;
 pub mod broker;
 mod capabilities;
 pub mod clock;

@@ -39,7 +39,7 @@ impl Sqlite {
         let mut connection = open::connect(&file)?;
         let store_id = open::prepare(&mut connection, &file, control_id)?;
         let clock = Arc::new(StoreClock::resume(clock, Reading::saved_in(&connection)?));
-        let readers = Readers::new(&file, Arc::clone(&clock));
+        let readers = Readers::new(&file, Arc::clone(&clock))?;
         let writer = Writer::start(connection, &file, clock)?;
         let (last_resource, expiries) = Default::default();
         Ok(Self { readers, writer, last_resource, store_id, expiries, _lock: lock })

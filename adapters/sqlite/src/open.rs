@@ -41,6 +41,13 @@ pub fn connect(file: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
+/// Each commit empties a reader's cache, so a large one would only take memory.
+pub fn connect_reader(file: &Path) -> Result<Connection> {
+    let connection = connect(file)?;
+    connection.pragma_update(None, "cache_size", -256).classify()?;
+    Ok(connection)
+}
+
 /// Fails if it is newer than ours.
 fn schema_version(connection: &Connection, file: &Path) -> Result<usize> {
     block_on(MIGRATIONS.check(&mut Schema(connection), file.display()))

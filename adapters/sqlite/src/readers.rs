@@ -7,12 +7,14 @@ use crate::clock::StoreClock;
 use crate::open;
 use crate::transaction::Transaction;
 use parking_lot::Mutex;
+use qferry_contract::blocking::BlockingPool;
 use qferry_contract::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 const CONNECTIONS: usize = 8;
@@ -28,15 +30,18 @@ type Turn = tokio::sync::Mutex<()>;
 pub struct Readers {
     file: PathBuf,
     clock: Arc<StoreClock>,
+    threads: BlockingPool,
     slots: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
     turns: Mutex<HashMap<String, Weak<Turn>>>,
 }
 
 impl Readers {
-    pub fn new(file: &Path, clock: Arc<StoreClock>) -> Arc<Self> {
-        let (slots, (idle, turns)) = (Arc::new(Semaphore::new(CONNECTIONS)), Default::default());
-        Arc::new(Self { file: file.into(), clock, slots, idle, turns })
+    pub fn new(file: &Path, clock: Arc<StoreClock>) -> Result<Arc<Self>> {
+        let slots = Arc::new(Semaphore::new(CONNECTIONS));
+        let (threads, (idle, turns)) =
+            (BlockingPool::new("sqlite-reader", CONNECTIONS)?, Default::default());
+        Ok(Arc::new(Self { file: file.into(), clock, threads, slots, idle, turns }))
     }
 
     /// Reads with the same `subject` take turns.
@@ -45,22 +50,26 @@ impl Readers {
         subject: &str,
         work: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let failed = |why: &dyn std::fmt::Display| Error::new(ErrorKind::Failed, why);
         let turn = self.turn_of(subject).lock_owned().await;
-        let slot = Arc::clone(&self.slots).acquire_owned().await.map_err(|why| failed(&why))?;
-        let readers = Arc::clone(self);
+        let slot = Arc::clone(&self.slots)
+            .acquire_owned()
+            .await
+            .map_err(|why| Error::new(ErrorKind::Failed, why))?;
+        let (readers, runtime) = (Arc::clone(self), Handle::current());
         // The thread keeps the turn and the slot, since it reads on if the caller gives up.
-        let reading = tokio::task::spawn_blocking(move || {
+        let read = move || {
             let began = Instant::now();
             let outcome = readers.on_a_connection(work);
             drop(slot);
             if began.elapsed() >= SLOW_READ && readers.log_is_overgrown() {
-                std::thread::sleep(PAUSE);
+                runtime.spawn(async move {
+                    tokio::time::sleep(PAUSE).await;
+                    drop(turn);
+                });
             }
-            drop(turn);
             outcome
-        });
-        reading.await.map_err(|why| failed(&why))?
+        };
+        self.threads.run(read).await?
     }
 
     fn turn_of(&self, subject: &str) -> Arc<Turn> {
@@ -73,7 +82,7 @@ impl Readers {
 
     fn on_a_connection<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
         let kept = self.idle.lock().pop();
-        let connection = kept.map_or_else(|| open::connect(&self.file), Ok)?;
+        let connection = kept.map_or_else(|| open::connect_reader(&self.file), Ok)?;
         let outcome = work(&mut Transaction::on(&connection, self.clock.read()));
         self.idle.lock().push(connection);
         outcome

@@ -4,14 +4,17 @@ use crate::database::{Database, Dialect, Purpose, Row, Statement, Transaction, V
 use async_trait::async_trait;
 use futures::future::select_all;
 use qferry_contract::Result;
+use qferry_contract::blocking::BlockingPool;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use std::path::Path;
 use std::sync::Arc;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+/// The cache is small because most statements go to one row, and the system's cache is close behind.
 const SETTINGS: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+     PRAGMA cache_size = -256";
 
 /// `None` once it has been closed.
 type Slot = Arc<Mutex<Option<Connection>>>;
@@ -21,7 +24,8 @@ type Slot = Arc<Mutex<Option<Connection>>>;
 pub struct Sqlite {
     /// The connections of each purpose.
     slots: [Vec<Slot>; 3],
-    in_memory: bool,
+    /// `None` for a store in memory, whose statements never wait for a disk.
+    threads: Option<Arc<BlockingPool>>,
     _lock: Arc<dyn Send + Sync>,
 }
 
@@ -35,29 +39,40 @@ impl Sqlite {
         };
         let slots_for = |it: Purpose| (0..it.connections()).map(connect).collect::<Result<_>>();
         let [write, read, watch] = Purpose::ALL.map(slots_for);
-        Ok(Self { slots: [write?, read?, watch?], in_memory: false, _lock: Arc::new(lock) })
+        let threads = threads(Purpose::ALL.map(Purpose::connections).iter().sum::<u32>() as usize)?;
+        Ok(Self { slots: [write?, read?, watch?], threads, _lock: Arc::new(lock) })
     }
 
     pub fn read_only(file: &Path) -> Result<Self> {
-        Self::on_one(Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY), false)
+        Self::on_one(
+            Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY),
+            threads(1)?,
+        )
     }
 
     /// A store that several replicas of one process can share. No call on it waits.
     pub fn in_memory() -> Result<Self> {
-        Self::on_one(Connection::open_in_memory(), true)
+        Self::on_one(Connection::open_in_memory(), None)
     }
 
-    fn on_one(connection: rusqlite::Result<Connection>, in_memory: bool) -> Result<Self> {
+    fn on_one(
+        connection: rusqlite::Result<Connection>,
+        threads: Option<Arc<BlockingPool>>,
+    ) -> Result<Self> {
         let only = slot(connection.map_err(failed)?);
         let slots = Purpose::ALL.map(|_| vec![Arc::clone(&only)]);
-        Ok(Self { slots, in_memory, _lock: Arc::new(()) })
+        Ok(Self { slots, threads, _lock: Arc::new(()) })
     }
 
     async fn borrow(&self, purpose: Purpose) -> Borrowed {
         let slots = self.slots[purpose as usize].iter();
         let (guard, ..) = select_all(slots.map(|it| Box::pin(Arc::clone(it).lock_owned()))).await;
-        Borrowed { guard: Some(Guard(guard)), blocks: !self.in_memory }
+        Borrowed { guard: Some(Guard(guard)), threads: self.threads.clone() }
     }
+}
+
+fn threads(connections: usize) -> Result<Option<Arc<BlockingPool>>> {
+    Ok(Some(Arc::new(BlockingPool::new("control-store", connections)?)))
 }
 
 fn slot(connection: Connection) -> Slot {
@@ -72,7 +87,7 @@ impl Database for Sqlite {
     }
 
     fn is_shared(&self) -> bool {
-        self.in_memory
+        self.threads.is_none()
     }
 
     async fn query(&self, purpose: Purpose, statement: Statement) -> Result<Vec<Row>> {
@@ -87,7 +102,7 @@ impl Database for Sqlite {
 
     /// SQLite merges its log into the file when the last connection closes.
     async fn close(&self) {
-        for slot in self.slots.iter().rev().flatten().filter(|_| !self.in_memory) {
+        for slot in self.slots.iter().rev().flatten().filter(|_| self.threads.is_some()) {
             slot.lock().await.take();
         }
     }
@@ -96,8 +111,7 @@ impl Database for Sqlite {
 struct Borrowed {
     /// `None` while a statement is running, and for good if its caller stopped waiting.
     guard: Option<Guard>,
-    /// Whether a statement may wait for the disk, and so needs a thread of its own.
-    blocks: bool,
+    threads: Option<Arc<BlockingPool>>,
 }
 
 /// Rolls back what was not committed, before the next caller gets the connection.
@@ -119,9 +133,9 @@ impl Borrowed {
         let guard = self.guard.take();
         let run = move || (guard.as_ref().and_then(|it| it.0.as_ref()).map(work), guard);
         let outcome;
-        (outcome, self.guard) = match self.blocks {
-            true => tokio::task::spawn_blocking(run).await.map_err(failed)?,
-            false => run(),
+        (outcome, self.guard) = match &self.threads {
+            Some(threads) => threads.run(run).await.map_err(failed)?,
+            None => run(),
         };
         outcome.ok_or_else(|| failed("it has been closed"))?.map_err(failed)
     }

@@ -6,7 +6,7 @@ use qferry_engine::metrics::gain;
 use qferry_engine::queue::LiveQueue;
 use qferry_rules::accounts::FullName;
 use serde::Serialize;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -72,20 +72,21 @@ pub async fn keep_recording(metrics: Arc<Metrics>, stopping: CancellationToken) 
 impl Rates {
     fn record(&self, queues: &[Arc<LiveQueue>]) {
         let history = &mut *self.0.lock();
-        let (mut earlier, mut total) = (std::mem::take(&mut history.counters), Step::default());
-        let mut charts = std::mem::take(&mut history.charts);
+        let (mut charts, mut total) = (std::mem::take(&mut history.charts), Step::default());
+        let names: HashSet<_> = queues.iter().map(|queue| &queue.record.name).collect();
+        history.counters.retain(|name, _| names.contains(name));
         let mut room = MAX_CHARTS.saturating_sub(charts.len());
         for queue in queues {
             let (name, now) = (&queue.record.name, counters_of(queue));
             if now == Totals::default() {
+                history.counters.remove(name);
                 continue;
             }
-            let before = earlier.remove(name);
+            let before = history.counters.insert(name.clone(), now);
             let step: Step = std::array::from_fn(|at| {
                 gain(before.map(|it| it[at]), now[at]).try_into().unwrap_or(u32::MAX)
             });
             total = std::array::from_fn(|at| total[at].saturating_add(step[at]));
-            history.counters.insert(name.clone(), now);
             let mut chart = charts.remove(name);
             if chart.is_none() && room > 0 && step != Step::default() {
                 (chart, room) = (Some(VecDeque::with_capacity(STEPS)), room - 1);
