@@ -16,7 +16,7 @@ const STEP: Duration = Duration::from_secs(5);
 const STEPS: usize = 180;
 
 /// A chart takes 3 KiB.
-const MAX_CHARTS: usize = 2000;
+const MAX_CHARTS: usize = 1000;
 
 /// A queue has arrivals if it had any in this many steps, which cover the delay of the stored history.
 const ARRIVAL_STEPS: usize = 24;

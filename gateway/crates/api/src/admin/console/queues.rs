@@ -114,8 +114,9 @@ async fn row_named(console: &Console, name: FullName, deadline: Instant) -> Row 
             return Row { name, account, region, problem: Some(failure.1), ..Row::default() };
         }
     };
-    // This replica's own traffic stands in until the history has some, which takes a minute.
-    if console.replica.catalog.store.is_shared() {
+    // This replica's own traffic stands in until the history has some, which takes a minute. A lone
+    // gateway needs the history only for a queue that it had no room to chart.
+    if console.replica.catalog.store.is_shared() || row.rates.is_none() {
         let stored = by(deadline, history::recent_traffic(console, &name)).await;
         row.rates = stored.ok().and_then(|stored| stored.or(row.rates));
     }
