@@ -20,11 +20,12 @@ use case::Case;
 use context::{Clients, Context};
 use finding::{Finding, Undecided};
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use qferry_profiles::{Card, Tolerance};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::Semaphore;
+use tokio::sync::{RwLock, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -127,16 +128,24 @@ async fn run_side_by_side(
     mut progress: impl FnMut(&CaseResult),
 ) -> Result<Vec<CaseResult>> {
     let slots = Arc::new(Semaphore::new(CASES_AT_ONCE));
-    let mut running = JoinSet::new();
+    // Each case shares this from the start, so a last attempt waits for all the others.
+    let all = Arc::new(RwLock::new(()));
+    let mut cases = Vec::new();
     let of_sns = if options.sns { cases::sns::all() } else { Vec::new() };
     let selected = cases::all().into_iter().chain(of_sns).filter(|case| options.selects(case));
     for (position, case) in selected.enumerate() {
         let (clients, options, slots) = (clients.clone(), options.clone(), slots.clone());
-        running.spawn(async move {
-            let _slot = if case.lengthy { None } else { slots.acquire().await.ok() };
-            (position, decide(&case, &clients, &options).await)
+        let (shared, all) = (Arc::clone(&all).read_owned().await, Arc::clone(&all));
+        cases.push(async move {
+            let slot = if case.lengthy { None } else { slots.acquire().await.ok() };
+            let alone = async {
+                drop((slot, shared));
+                all.write().await
+            };
+            (position, decide(&case, &clients, &options, alone).await)
         });
     }
+    let mut running: JoinSet<_> = cases.into_iter().collect();
     let mut results = Vec::new();
     while let Some(ended) = running.join_next().await {
         let (position, result) = ended?;
@@ -147,10 +156,18 @@ async fn run_side_by_side(
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
-async fn decide(case: &Case, clients: &Clients, options: &Arc<Options>) -> CaseResult {
+async fn decide(
+    case: &Case,
+    clients: &Clients,
+    options: &Arc<Options>,
+    alone: impl Future,
+) -> CaseResult {
     let started = Instant::now();
     let (mut number, mut setback) = (0, None);
+    let mut alone = Some(alone);
     let ended = loop {
+        // The run's own load may be what set the case back, so its last attempt is made alone.
+        let _alone = OptionFuture::from(alone.take_if(|_| number + 1 == ATTEMPTS)).await;
         let ended = attempt(case, Context::new(clients.clone(), options.clone(), number)).await;
         number += 1;
         match ended {
@@ -211,7 +228,7 @@ mod tests {
         let Options { endpoint, credentials, .. } = &options;
         let clients =
             (sqs_client_with(endpoint, credentials), sns_client_with(endpoint, credentials));
-        decide(&case, &clients, &Arc::new(options)).await
+        decide(&case, &clients, &Arc::new(options), async {}).await
     }
 
     #[tokio::test(start_paused = true)]
