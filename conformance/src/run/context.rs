@@ -7,6 +7,7 @@ use crate::fixture::{queue_name, visibility_near};
 use anyhow::Result;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::operation::create_queue::builders::CreateQueueFluentBuilder;
+use futures::TryFutureExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use qferry_profiles::{Card, QueueType};
@@ -82,12 +83,16 @@ impl Context {
     /// Deletes the topics and queues that this attempt made, and returns the names that may remain.
     pub async fn clean_up(&self) -> Vec<String> {
         let unfinished = std::mem::take(&mut *self.unfinished.lock());
+        let mut remaining = Vec::new();
+        // A create that was cut off may end later by itself, and until then its queue is not found.
         for request in unfinished {
-            let _ = request.send().await;
+            let create = || call("CreateQueue", request.clone().send()).map_ok(drop);
+            if despite_overload(create).await.is_err_and(|error| error.is_overload()) {
+                remaining.extend(request.get_queue_name().clone());
+            }
         }
         let mut names = std::mem::take(&mut *self.names.lock());
         names.dedup();
-        let mut remaining = Vec::new();
         let mut topic_arns = std::mem::take(&mut *self.topic_arns.lock());
         topic_arns.dedup();
         // Side by side, since each delete may wait for every replica to know of it.
@@ -114,12 +119,12 @@ impl Context {
     }
 }
 
-async fn despite_overload<F: Future<Output = Answer<()>>>(delete: impl Fn() -> F) -> Answer<()> {
+async fn despite_overload<F: Future<Output = Answer<()>>>(request: impl Fn() -> F) -> Answer<()> {
     for _ in 0..CLEAN_UP_RETRIES {
-        match delete().await {
+        match request().await {
             Err(error) if error.is_overload() => sleep(Duration::from_secs(1)).await,
             decided => return decided,
         }
     }
-    delete().await
+    request().await
 }
