@@ -1,17 +1,18 @@
 //! A `qferry serve` process on loopback, which can be killed and started again.
 
 use anyhow::{Context, Result, bail};
+use qferry_servers::ReservedPort;
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 const READY_PREFIX: &str = "listening on ";
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -55,15 +56,16 @@ impl GatewayCommand {
 
     /// Starts the gateway on a free loopback port, and waits until it is ready.
     pub async fn start(self) -> Result<GatewayProcess> {
-        let running = self.launch(0).await?;
-        Ok(GatewayProcess { command: self, running })
+        let port = ReservedPort::new()?;
+        let running = self.launch(port.address).await?;
+        Ok(GatewayProcess { command: self, running, port })
     }
 
-    async fn launch(&self, port: u16) -> Result<Running> {
+    async fn launch(&self, address: SocketAddr) -> Result<Running> {
         let log = File::options().create(true).append(true).open(&self.log);
         let log = log.with_context(|| format!("cannot write {}", self.log.display()))?;
         let mut child = Command::new(&self.binary)
-            .args(["serve", "--listen", &SocketAddr::from((Ipv4Addr::LOCALHOST, port)).to_string()])
+            .args(["serve", "--listen", &address.to_string()])
             .args(&self.args)
             .envs(self.env.iter().cloned())
             .stdin(Stdio::null())
@@ -74,11 +76,11 @@ impl GatewayCommand {
             .with_context(|| format!("cannot start {}", self.binary.display()))?;
         let mut stdout = child.stdout.take().context("the gateway has no stdout")?;
         let ready = timeout(START_LIMIT, ready_endpoint(&mut stdout)).await;
-        let Ok(Some((endpoint, address, admin))) = ready else {
+        let Ok(Some((endpoint, admin))) = ready else {
             let tail = log_tail(&self.log).unwrap_or_default();
             bail!("the gateway did not become ready; {} ends:\n{tail}", self.log.display());
         };
-        Ok(Running { child, endpoint, address, admin, _stdout: stdout })
+        Ok(Running { child, endpoint, admin, _stdout: stdout })
     }
 }
 
@@ -86,12 +88,12 @@ impl GatewayCommand {
 pub struct GatewayProcess {
     command: GatewayCommand,
     running: Running,
+    port: ReservedPort,
 }
 
 struct Running {
     child: Child,
     endpoint: String,
-    address: SocketAddr,
     admin: SocketAddr,
     /// Kept open, so that a later line of output cannot fail in the gateway.
     _stdout: ChildStdout,
@@ -104,7 +106,7 @@ impl GatewayProcess {
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.running.address
+        self.port.address
     }
 
     /// It changes with each restart.
@@ -146,29 +148,19 @@ impl GatewayProcess {
     /// Kills the process if it still runs, and starts it again on the same port.
     pub async fn restart(&mut self) -> Result<()> {
         self.kill().await?;
-        // The port is an ephemeral one: an outgoing connection may borrow it for a moment.
-        let give_up = Instant::now() + Duration::from_secs(20);
-        loop {
-            match self.command.launch(self.address().port()).await {
-                Ok(running) => {
-                    self.running = running;
-                    return Ok(());
-                }
-                Err(error) if Instant::now() > give_up => return Err(error),
-                Err(_) => sleep(Duration::from_millis(250)).await,
-            }
-        }
+        self.running = self.command.launch(self.address()).await?;
+        Ok(())
     }
 }
 
-/// The endpoint, its address, and the admin listener's from the line that follows.
-async fn ready_endpoint(stdout: &mut ChildStdout) -> Option<(String, SocketAddr, SocketAddr)> {
+/// The endpoint, and the admin listener's address from the line that follows.
+async fn ready_endpoint(stdout: &mut ChildStdout) -> Option<(String, SocketAddr)> {
     let mut lines = BufReader::new(stdout.take(MOST_STDOUT_BYTES)).lines();
     while let Some(line) = lines.next_line().await.ok()? {
         if let Some(endpoint) = line.strip_prefix(READY_PREFIX) {
-            let address = |line: &str| line.split_once("://")?.1.split('/').next()?.parse().ok();
-            let admin = address(&lines.next_line().await.ok()??)?;
-            return Some((endpoint.to_owned(), address(endpoint)?, admin));
+            let next = lines.next_line().await.ok()??;
+            let admin = next.split_once("://")?.1.split('/').next()?.parse().ok()?;
+            return Some((endpoint.to_owned(), admin));
         }
     }
     None

@@ -1,8 +1,9 @@
 """Running the checkout's programs, and standing in for Helm and the kubelet."""
 
+import atexit
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import boto3
@@ -28,12 +29,19 @@ def tool(name):
 
 
 def free_port_pair():
-    """A free port whose successor is free too, for a listener and its admin listener."""
+    """A free port whose successor is free too, for a listener and its admin listener.
+
+    Both stay reserved until this process ends, in the way of `conformance/servers/src/port.rs`.
+    """
     for _ in range(100):
-        with socket.socket() as first, socket.socket() as second, suppress(OSError):
+        with ExitStack() as held, suppress(OSError):
+            first, second = (held.enter_context(socket.socket()) for _ in range(2))
             first.bind(("127.0.0.1", 0))
             port = first.getsockname()[1]
             second.bind(("127.0.0.1", port + 1))
+            for holder in first, second:
+                holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            atexit.register(held.pop_all().close)
             return port
     raise RuntimeError("there are no free ports")
 

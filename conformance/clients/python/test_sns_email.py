@@ -6,13 +6,13 @@ import json
 import os
 import re
 import select
-import socket
 import subprocess
 from queue import Queue
 from urllib.request import urlopen
 
 import pytest
 from aiosmtpd.controller import Controller
+from servers import free_ports
 
 READER = "reader@example.test"
 TIMEOUT = 30
@@ -21,8 +21,7 @@ TIMEOUT = 30
 class Inbox:
     def __init__(self):
         self.envelopes = Queue()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        (self.port,) = free_ports(1)
 
     async def handle_DATA(self, server, session, envelope):
         self.envelopes.put(envelope)

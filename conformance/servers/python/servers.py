@@ -1,11 +1,12 @@
 """Gateways, their peers and PostgreSQL. Each listens on loopback, and ends with its block."""
 
+import atexit
 import os
 import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -120,10 +121,13 @@ class Server:
 
 
 def free_ports(count: int) -> list[int]:
-    """Held together, or the system may offer one twice."""
-    with ExitStack() as held:
-        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [int(probe.getsockname()[1]) for probe in probes]
+    """They stay reserved until this process ends, in the way of `servers/src/port.rs`."""
+    holders = [socket.socket() for _ in range(count)]
+    for holder in holders:
+        holder.bind(("127.0.0.1", 0))
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        atexit.register(holder.close)
+    return [int(holder.getsockname()[1]) for holder in holders]
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 //! Google's emulators that come with `gcloud`, and what becomes of a test on a machine without them.
 
+use crate::ReservedPort;
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -59,7 +60,8 @@ impl Gcloud {
     /// Returns once it accepts connections.
     pub fn start(self) -> Result<GcloudEmulator> {
         // Not all of them can choose a port and print it.
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let reserved = ReservedPort::new()?;
+        let port = reserved.address.port();
         let mut shell = Command::new("sh");
         shell.args(["-c", UNTIL_INPUT_CLOSES, "sh"]).args(self.command_line(port)?);
         let shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

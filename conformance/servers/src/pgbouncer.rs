@@ -1,8 +1,8 @@
 //! PgBouncer before a test's PostgreSQL.
 
-use crate::{Postgres, output_of, tool};
+use crate::{Postgres, ReservedPort, output_of, tool};
 use anyhow::{Context, Result, bail};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -16,7 +16,8 @@ pub struct PgBouncer {
 impl PgBouncer {
     pub fn before(database: &Postgres, settings: &[&str]) -> Result<Self> {
         let server_port = std::fs::read_to_string(database.folder().join("port"))?;
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let reserved = ReservedPort::new()?;
+        let address = reserved.address;
         let file = database.folder().join("pgbouncer.ini");
         let ini = format!(
             "[databases]\nqferry = host=127.0.0.1 port={} user=qferry password=test-only\n\

@@ -24,6 +24,19 @@ async fn sighup_does_not_end_it() {
 }
 
 #[tokio::test]
+async fn the_harness_keeps_a_killed_gateways_port_from_other_servers() {
+    let mut gateway = start("").await;
+    gateway.process.kill().await.unwrap();
+    // Linux picks among some 7,000 ports, so this many would all but surely meet a free one.
+    for _ in 0..50_000 {
+        let other = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        assert_ne!(other.local_addr().unwrap(), gateway.process.address());
+    }
+    gateway.restart().await;
+    gateway.create("q", json!({})).await;
+}
+
+#[tokio::test]
 async fn log_lines_that_nobody_reads_are_dropped_and_counted() {
     let install = Install::new("");
     let mut command = tokio::process::Command::new(BINARY);
