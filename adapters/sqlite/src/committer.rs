@@ -3,6 +3,7 @@
 use crate::clock::{Reading, StoreClock};
 use crate::error::Classify;
 use crate::halt::Halt;
+use crate::known_queues::KnownQueues;
 use crate::reserve::Reserve;
 use crate::syncer::Commit;
 use crate::transaction::Transaction;
@@ -37,6 +38,7 @@ pub struct Committer {
     pub clock: Arc<StoreClock>,
     pub saved_clock: Reading,
     pub unanswered_bytes: u64,
+    pub known_queues: KnownQueues,
 }
 
 impl Committer {
@@ -98,6 +100,8 @@ impl Committer {
     fn transact(&mut self, jobs: &mut [Box<dyn Job>]) -> Result<usize> {
         let (clock, changes_before) = (self.clock.read(), self.connection.total_changes());
         let (mut transaction, mut done) = (Transaction::on(&self.connection, clock), 0);
+        // They come back only after a commit, so a rollback forgets them.
+        transaction.known_queues = std::mem::take(&mut self.known_queues);
         transaction.execute("BEGIN IMMEDIATE", [])?;
         for job in jobs {
             job.run(&mut transaction)?;
@@ -115,6 +119,7 @@ impl Committer {
         self.end()?;
         self.saved_clock = if saves_clock { clock } else { self.saved_clock };
         self.unanswered_bytes += transaction.bytes_read;
+        self.known_queues = transaction.known_queues;
         Ok(done)
     }
 

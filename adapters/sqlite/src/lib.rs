@@ -9,6 +9,7 @@ mod envelopes;
 mod error;
 mod folder;
 mod halt;
+mod known_queues;
 mod open;
 mod queues;
 mod readers;

@@ -5,7 +5,8 @@ use futures::executor::block_on;
 use qferry_contract::{Counts, Error, MAX_DELAY_SECONDS, Queue, Result, seconds};
 use qferry_sql::Census;
 
-pub fn provision(transaction: &Transaction, queue: &Queue) -> Result<()> {
+pub fn provision(transaction: &mut Transaction, queue: &Queue) -> Result<()> {
+    transaction.known_queues.forget(queue);
     let Queue { resource, epoch, revision, retention_seconds, delay_seconds, fifo, .. } = queue;
     let sql = "SELECT generation, revision, delay_seconds FROM queues WHERE resource = ?";
     let Some::<(i64, i64, u32)>((generation, known, old_delay)) =
@@ -41,7 +42,7 @@ fn apply_delay(transaction: &Transaction, generation: i64, delay_seconds: u32) -
     transaction.execute(sql, (generation, transaction.clock.now)).map(drop)
 }
 
-pub fn retire(transaction: &Transaction, queue: &Queue) -> Result<()> {
+pub fn retire(transaction: &mut Transaction, queue: &Queue) -> Result<()> {
     discard_generation(transaction, queue)?;
     transaction.execute("DELETE FROM set_aside WHERE resource = ?", [&queue.resource])?;
     let sql = "DELETE FROM queues WHERE resource = ? AND epoch = ?";
@@ -57,7 +58,7 @@ pub fn retire_if_empty(transaction: &mut Transaction, queue: &Queue) -> Result<b
     retire(transaction, queue).map(|()| true)
 }
 
-pub fn purge(transaction: &Transaction, queue: &Queue) -> Result<()> {
+pub fn purge(transaction: &mut Transaction, queue: &Queue) -> Result<()> {
     if !discard_generation(transaction, queue)? {
         return Err(Error::fenced());
     }
@@ -65,7 +66,8 @@ pub fn purge(transaction: &Transaction, queue: &Queue) -> Result<()> {
     transaction.execute(sql, (new_generation(transaction)?, &queue.resource)).map(drop)
 }
 
-fn discard_generation(transaction: &Transaction, queue: &Queue) -> Result<bool> {
+fn discard_generation(transaction: &mut Transaction, queue: &Queue) -> Result<bool> {
+    transaction.known_queues.forget(queue);
     let sql = "INSERT INTO trash SELECT generation FROM queues WHERE resource = ? AND epoch = ?";
     Ok(transaction.execute(sql, (&queue.resource, queue.epoch))? == 1)
 }

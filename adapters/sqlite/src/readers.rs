@@ -31,6 +31,7 @@ pub struct Readers {
     file: PathBuf,
     clock: Arc<StoreClock>,
     threads: BlockingPool,
+    /// Reads wait here and not in the pool's queue, so that one whose caller gives up never runs.
     slots: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
     turns: Mutex<HashMap<String, Weak<Turn>>>,

@@ -2,6 +2,7 @@
 
 use crate::envelopes;
 use crate::error::Classify;
+use crate::known_queues::QueueRow;
 use crate::transaction::Transaction;
 use bytes::Bytes;
 use qferry_contract::lease::Lease;
@@ -45,20 +46,29 @@ impl Transaction<'_> {
         search().classify()
     }
 
+    fn row_of(&mut self, queue: &Queue) -> Result<Option<QueueRow>> {
+        if let Some(row) = self.known_queues.get(queue) {
+            return Ok(Some(row));
+        }
+        let sql = "SELECT epoch, generation, retention_seconds FROM queues WHERE resource = ?";
+        let found = self.select_one(sql, [&queue.resource])?.map(
+            |(epoch, generation, retention_seconds)| QueueRow {
+                epoch,
+                generation,
+                retention_seconds,
+            },
+        );
+        Ok(found.inspect(|row| self.known_queues.remember(queue, *row)))
+    }
+
     fn add_to_counter(&self, scope: Scope, rows: i64) -> Result<()> {
-        if rows == 0 {
+        let if_emptied = "DELETE FROM tallies WHERE generation = ? AND stored = ?";
+        if rows == 0 || (rows < 0 && self.execute(if_emptied, (scope.generation, -rows))? == 1) {
             return Ok(());
         }
         let sql =
             "INSERT INTO tallies VALUES (?1, ?2) ON CONFLICT DO UPDATE SET stored = stored + ?2";
-        self.execute(sql, (scope.generation, rows))?;
-        if rows < 0 {
-            self.execute(
-                "DELETE FROM tallies WHERE generation = ? AND stored = 0",
-                [scope.generation],
-            )?;
-        }
-        Ok(())
+        self.execute(sql, (scope.generation, rows)).map(drop)
     }
 }
 
@@ -95,13 +105,11 @@ fn read_group(row: &rusqlite::Row) -> rusqlite::Result<Group> {
 
 impl Tables for Transaction<'_> {
     async fn enter(&mut self, queue: &Queue) -> Result<Option<Scope>> {
-        let sql =
-            "SELECT generation, retention_seconds FROM queues WHERE resource = ? AND epoch = ?";
-        let found = self.select_one(sql, (&queue.resource, queue.epoch))?;
-        Ok(found.map(|(generation, retention)| Scope {
-            generation,
+        let found = self.row_of(queue)?.filter(|row| row.epoch == queue.epoch);
+        Ok(found.map(|row| Scope {
+            generation: row.generation,
             now: self.clock.now,
-            cutoff: self.clock.now - seconds(retention),
+            cutoff: self.clock.now - seconds(row.retention_seconds),
         }))
     }
 

@@ -2,6 +2,7 @@
 
 use crate::clock::Reading;
 use crate::error::Classify;
+use crate::known_queues::KnownQueues;
 use qferry_contract::Result;
 use rusqlite::{CachedStatement, Connection, Params};
 
@@ -10,11 +11,12 @@ pub struct Transaction<'a> {
     pub clock: Reading,
     /// The size of the envelopes that it has read.
     pub bytes_read: u64,
+    pub known_queues: KnownQueues,
 }
 
 impl<'a> Transaction<'a> {
     pub fn on(connection: &'a Connection, clock: Reading) -> Self {
-        Self { connection, clock, bytes_read: 0 }
+        Self { connection, clock, bytes_read: 0, known_queues: KnownQueues::default() }
     }
 
     /// For a statement that is run for each message, since finding it in the cache takes a while.

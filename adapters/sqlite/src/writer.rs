@@ -4,6 +4,7 @@ use crate::clock::{Reading, StoreClock};
 use crate::committer::{Committer, Job};
 use crate::error::Classify;
 use crate::halt::Halt;
+use crate::known_queues::KnownQueues;
 use crate::reserve::Reserve;
 use crate::syncer;
 use crate::transaction::Transaction;
@@ -79,6 +80,7 @@ impl Writer {
             clock,
             saved_clock,
             unanswered_bytes: 0,
+            known_queues: KnownQueues::default(),
         };
         let thread = std::thread::Builder::new().name("sqlite-writer".into()).spawn(move || {
             let mut waiting = VecDeque::new();

@@ -8,7 +8,7 @@ use super::{LEASE, Lease};
 use crate::{Error, ErrorKind, Result, tasks};
 use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
@@ -64,7 +64,9 @@ pub struct LeasedCache<S: Source> {
 }
 
 struct Entries<T> {
-    by_name: BTreeMap<String, (Arc<T>, Lease)>,
+    by_name: BTreeMap<Arc<str>, (Arc<T>, Lease)>,
+    /// The same entries for each call's lookup, which is slow in a tree of thousands of like names.
+    hashed: HashMap<Arc<str>, Arc<T>>,
     /// The names that this replica has written and not read back, each with its write's number.
     written: BTreeMap<String, u64>,
     writes: u64,
@@ -96,7 +98,8 @@ impl<T> Requests<T> {
 impl<S: Source> LeasedCache<S> {
     /// Its tasks run until `closing` is cancelled.
     pub fn start(source: S, closing: &CancellationToken) -> Arc<Self> {
-        let entries = Entries { by_name: BTreeMap::new(), written: BTreeMap::new(), writes: 0 };
+        let (by_name, hashed, written) = Default::default();
+        let entries = Entries { by_name, hashed, written, writes: 0 };
         let cache = Arc::new(Self {
             source,
             entries: entries.into(),
@@ -144,7 +147,7 @@ impl<S: Source> LeasedCache<S> {
 
     /// The entry as it was last read, however long ago.
     pub fn known(&self, name: &str) -> Option<Arc<S::Entry>> {
-        self.entries.read().by_name.get(name).map(|(entry, _)| Arc::clone(entry))
+        self.entries.read().hashed.get(name).cloned()
     }
 
     pub fn all_known(&self) -> Vec<Arc<S::Entry>> {
@@ -180,7 +183,7 @@ impl<S: Source> LeasedCache<S> {
             let _reading = self.reading.lock().await;
             {
                 let entries = self.entries.read();
-                names.extend(entries.by_name.keys().cloned());
+                names.extend(entries.by_name.keys().map(ToString::to_string));
                 names.extend(entries.written.keys().cloned());
             }
             // An entry that cannot be built fails its own calls, and no other's.
@@ -229,10 +232,13 @@ impl<S: Source> LeasedCache<S> {
         };
         let (new, outcome) = built.map_or_else(|error| (None, Err(error)), |new| (new, Ok(())));
         let (is_there, mut entries) = (new.is_some(), self.entries.write());
-        let old = match new {
-            Some(entry) => entries.by_name.insert(name.into(), (entry.into(), lease)),
-            None => entries.by_name.remove(name),
-        };
+        let old = entries.by_name.remove(name);
+        entries.hashed.remove(name);
+        if let Some(entry) = new {
+            let (name, entry) = (Arc::<str>::from(name), Arc::new(entry));
+            entries.hashed.insert(Arc::clone(&name), Arc::clone(&entry));
+            entries.by_name.insert(name, (entry, lease));
+        }
         if is_there || old.is_some() {
             old.inspect(|(_, lease)| lease.stop_renewing());
             self.changed.notify_one();
