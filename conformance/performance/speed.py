@@ -22,6 +22,8 @@ SETTLING_SECONDS = 25
 SCALE_SECONDS = 10
 # Long enough to reach each of 10,000 queues, whose first use reads its record and counts it.
 LAP_SECONDS = 10
+# Long enough to meet the recording of every queue's history, which is when memory peaks.
+WHOLE_MINUTE_SECONDS = 65
 KEY = "credentials = [{ access_key_id = 'bench', secret_access_key = 'bench' }]"
 
 
@@ -134,4 +136,7 @@ def scale() -> Iterator[Finding]:
             timed = partial(rate, warmup=warmup, seconds=SCALE_SECONDS)
             load = partial(timed, queue_type=kind, scenario=scenario)
             yield against_empty(store, kind, label, load, peaks)
+        with gateway_on(store) as server:
+            rate(server, scenario="spread", warmup=0, seconds=WHOLE_MINUTE_SECONDS)
+            peaks.append(server.peak_mib())
         yield Finding(f"{store}, the gateway's peak memory", max(peaks), " MiB", at_most=100)
