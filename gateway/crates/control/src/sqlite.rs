@@ -64,6 +64,10 @@ impl Sqlite {
         Ok(Self { slots, threads, _lock: Arc::new(()) })
     }
 
+    fn is_in_memory(&self) -> bool {
+        self.threads.is_none()
+    }
+
     async fn borrow(&self, purpose: Purpose) -> Borrowed {
         let slots = self.slots[purpose as usize].iter();
         let (guard, ..) = select_all(slots.map(|it| Box::pin(Arc::clone(it).lock_owned()))).await;
@@ -87,7 +91,7 @@ impl Database for Sqlite {
     }
 
     fn is_shared(&self) -> bool {
-        self.threads.is_none()
+        self.is_in_memory()
     }
 
     async fn query(&self, purpose: Purpose, statement: Statement) -> Result<Vec<Row>> {
