@@ -4,7 +4,7 @@ use crate::rig::{Rig, bodies, claim_of};
 use crate::trial::trials_of_functions;
 use libtest_mimic::Trial;
 use qferry_contract::clock::ManualClock;
-use qferry_contract::{Backend, Queue};
+use qferry_contract::{Backend, Queue, seconds};
 use qferry_sqlite::Sqlite;
 use sqlx::{Connection, Executor, SqliteConnection};
 use std::sync::Arc;
@@ -36,6 +36,21 @@ async fn rows_of_deleted_messages_are_reused_within_bounds_and_then_swept() {
     assert_eq!(rig.rows_in("tallies").await, 1);
 }
 
+async fn a_queue_that_the_writer_remembers_follows_a_purge_and_a_new_retention() {
+    let mut rig = Rig::sqlite().await;
+    let queue = rig.queue(None).await;
+    rig.send(&queue, "purged").await;
+    rig.store.purge(&queue).await.unwrap();
+    rig.send(&queue, "old").await;
+    assert_eq!(rig.store.counts(&queue).await.unwrap().visible, Some(1));
+
+    rig.advance(seconds(100)).await;
+    rig.send(&queue, "new").await;
+    let queue = Queue { revision: queue.revision + 1, retention_seconds: 60, ..queue };
+    rig.store.provision(&queue).await.unwrap();
+    assert_eq!(bodies(&rig.receive(&queue, 10).await), "new");
+}
+
 async fn a_store_of_schema_1_opens_with_its_messages_and_counts() {
     let folder = tempfile::TempDir::new().unwrap();
     let url = format!("sqlite:{}?mode=rwc", folder.path().join("messages.db").display());
@@ -63,6 +78,7 @@ async fn a_store_of_schema_1_opens_with_its_messages_and_counts() {
 pub fn trials() -> Vec<Trial> {
     trials_of_functions!("sqlite":
         rows_of_deleted_messages_are_reused_within_bounds_and_then_swept,
+        a_queue_that_the_writer_remembers_follows_a_purge_and_a_new_retention,
         a_store_of_schema_1_opens_with_its_messages_and_counts,
     )
 }
