@@ -11,6 +11,7 @@ lint=(lint-python lint-node lint-go lint-shell)
 
 tools=${QF_TOOLS:-/var/tmp/qferry-tools-$(id -u)}/clients
 launchers=$root/conformance/servers/python
+export PYTHONPATH=$launchers
 
 # Fills the folder $1 by the command that follows $2, unless it was filled from the same lock file $2.
 install_once() {
@@ -96,9 +97,9 @@ check_triggers() {
     export RIE
     RIE=$("$root/scripts/server" rie)
     use_python functions
-    QF_BINARIES=$(dirname "$gateway") PYTHONPATH=$launchers pytest test_triggers.py
+    QF_BINARIES=$(dirname "$gateway") pytest test_triggers.py
 }
-check_cloudwatch() { use_python current; QF_BINARIES=$(dirname "$gateway") PYTHONPATH=$launchers pytest test_cloudwatch.py; }
+check_cloudwatch() { use_python current; QF_BINARIES=$(dirname "$gateway") pytest test_cloudwatch.py; }
 # Run by the fake's own test, which starts it.
 check_fake_servicebus() {
     use_node
@@ -137,13 +138,13 @@ check_profiles() {
     export SPRING_CLASSPATH CONSUMER_JOB=$PWD/consumer-job.js
     use_python current
     read -ra only <<<"${PROFILES:-}"
-    QF_BINARIES=$(dirname "$gateway") PYTHONPATH=$launchers python "$here/profiles/table.py" "${only[@]}"
+    QF_BINARIES=$(dirname "$gateway") python "$here/profiles/table.py" "${only[@]}"
 }
 
 check_migration_guide() {
     GATEWAY=$(realpath "$gateway")
     use_python current
-    QF_BINARIES=$(dirname "$GATEWAY") PYTHONPATH=$launchers python "$here/guide/rehearse.py"
+    QF_BINARIES=$(dirname "$GATEWAY") python "$here/guide/rehearse.py"
 }
 
 check_lint_python() {
