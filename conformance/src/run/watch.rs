@@ -177,6 +177,15 @@ impl Queue {
         Ok(found)
     }
 
+    /// Waits until `count` messages can be received, where the card can tell. A send may be
+    /// answered before that, so a case that judges a single receive calls this first.
+    pub async fn until_visible(&self, count: usize) -> Result<()> {
+        if self.cx.card().counts.visible {
+            self.comes_to("ApproximateNumberOfMessages", &count.to_string()).await?;
+        }
+        Ok(())
+    }
+
     /// Waits for an attribute, which replicas and counts may report late.
     pub async fn comes_to(&self, name: &str, expected: &str) -> Result<()> {
         let give_up = Instant::now() + self.timeout();

@@ -74,6 +74,7 @@ async fn group_batches(cx: Context) -> Result<Finding> {
     let queue = cx.queue().await?;
     let sent = numbered("a", 5);
     queue.send_all_in("a", &sent).await?;
+    queue.until_visible(sent.len()).await?;
     let found = queue.next_batch(10).await?;
     if cx.card().ordering.group_batches {
         in_order(&found, &sent)?;
@@ -87,6 +88,7 @@ async fn group_batches(cx: Context) -> Result<Finding> {
 async fn mixed_groups(cx: Context) -> Result<Finding> {
     let queue = cx.queue().await?;
     queue.send_all(&numbered("in-its-own-group", 5)).await?;
+    queue.until_visible(5).await?;
     let groups = queue.next_batch(10).await?.len();
     if cx.card().ordering.mixed_groups {
         ensure!(groups > 1, "a receive for ten took one of five waiting groups");
@@ -101,6 +103,7 @@ async fn partly_settled(cx: Context) -> Result<Finding> {
     hands_out_batches(&cx)?;
     let queue = cx.queue().await?;
     queue.send_all_in("a", &numbered("a", 4)).await?;
+    queue.until_visible(4).await?;
     let batch = queue.next_batch(3).await?;
     let [first, second, third] = &batch[..] else { bail!("asked for 3, got {:?}", bodies(&batch)) };
     queue.settle(first).await?;
@@ -128,6 +131,7 @@ async fn hidden_middle(cx: Context) -> Result<Finding> {
     promised(cx.card().visibility.changes, "visibility.changes")?;
     let queue = cx.brief_queue().await?;
     queue.send_all_in("a", &numbered("a", 3)).await?;
+    queue.until_visible(3).await?;
     let batch = queue.next_batch(3).await?;
     let [_, middle, last] = &batch[..] else { bail!("asked for 3, got {:?}", bodies(&batch)) };
     let middle = queue.extend(middle, lasting_visibility(cx.card())).await?;

@@ -30,6 +30,7 @@ fn replays(cx: &Context) -> Result<()> {
 async fn same_claims(cx: Context) -> Result<Finding> {
     let queue = cx.queue().await?;
     queue.send("one").await?;
+    queue.until_visible(1).await?;
     if !cx.card().replay.receive_attempts {
         if cx.options.tolerate.contains(&Tolerance::AttemptIdsWithoutReplay) {
             attempt_for_one(&queue).await?;
@@ -53,6 +54,7 @@ async fn restarts_timeout(cx: Context) -> Result<Finding> {
     replays(&cx)?;
     let queue = cx.brief_queue().await?;
     queue.send("one").await?;
+    queue.until_visible(1).await?;
     let first = attempt_for_one(&queue).await?;
     sleep_until(first.asked + first.visibility / 2).await;
     let retry = attempt_for_one(&queue).await.context("the retry")?;
@@ -68,6 +70,7 @@ async fn after_delete(cx: Context) -> Result<Finding> {
     replays(&cx)?;
     let queue = cx.queue().await?;
     queue.send("one").await?;
+    queue.until_visible(1).await?;
     queue.settle(&attempt_for_one(&queue).await?).await?;
     // SQS does not say whether such a retry fails or finds nothing.
     match attempt(&queue, "attempt").await {
