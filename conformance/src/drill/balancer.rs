@@ -7,20 +7,13 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct Balancer {
     targets: Vec<Arc<Target>>,
-    health: Mutex<Vec<Health>>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Health {
-    /// A connection from before the last kill is dead.
-    pub kills: u32,
-    /// New calls go elsewhere, so that the others have work while it holds its locks.
-    pub frozen: bool,
+    /// New calls avoid a frozen replica, so that the others have work while it holds its locks.
+    frozen: Mutex<Vec<bool>>,
 }
 
 impl Balancer {
     pub fn new(targets: Vec<Arc<Target>>) -> Self {
-        Self { health: Mutex::new(vec![Health::default(); targets.len()]), targets }
+        Self { frozen: Mutex::new(vec![false; targets.len()]), targets }
     }
 
     /// One for each replica.
@@ -28,14 +21,16 @@ impl Balancer {
         self.targets.iter().map(Connection::new)
     }
 
-    pub fn note(&self, replica: usize, change: impl FnOnce(&mut Health)) {
-        self.health.lock().get_mut(replica).map(change);
+    pub fn set_frozen(&self, replica: usize, frozen: bool) {
+        if let Some(state) = self.frozen.lock().get_mut(replica) {
+            *state = frozen;
+        }
     }
 
     /// The next replica in turn, passing over a frozen one unless it is the only one.
-    pub fn after(&self, last: usize) -> (usize, Health) {
-        let health = self.health.lock();
-        let round = health.iter().copied().enumerate().cycle().skip(last + 1).take(health.len());
-        round.min_by_key(|(_, health)| health.frozen).unwrap_or_default()
+    pub fn after(&self, last: usize) -> usize {
+        let frozen = self.frozen.lock();
+        let round = frozen.iter().enumerate().cycle().skip(last + 1).take(frozen.len());
+        round.min_by_key(|(_, frozen)| **frozen).map_or(0, |(replica, _)| replica)
     }
 }

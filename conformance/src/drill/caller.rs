@@ -14,8 +14,7 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(180);
 
 pub struct Caller {
     balancer: Arc<Balancer>,
-    /// Each with the number of kills that its replica had had when it was last used.
-    connections: Vec<(Connection, u32)>,
+    connections: Vec<Connection>,
     turn: usize,
     failing_since: Option<Instant>,
 }
@@ -51,7 +50,7 @@ pub struct Batch {
 
 impl Caller {
     pub fn new(balancer: &Arc<Balancer>, first_turn: usize) -> Self {
-        let connections = balancer.connections().map(|connection| (connection, 0)).collect();
+        let connections = balancer.connections().collect();
         Self { balancer: Arc::clone(balancer), connections, turn: first_turn, failing_since: None }
     }
 
@@ -62,13 +61,8 @@ impl Caller {
         action: &'static str,
         request: &impl Request,
     ) -> Result<Result<T, Failure>> {
-        let (turn, health) = self.balancer.after(self.turn);
-        self.turn = turn;
-        let (connection, kills) = self.connections.get_mut(turn).context("there is no replica")?;
-        // A call on a dead connection would look like one whose answer was lost.
-        if std::mem::replace(kills, health.kills) != health.kills {
-            connection.close();
-        }
+        self.turn = self.balancer.after(self.turn);
+        let connection = self.connections.get_mut(self.turn).context("there is no replica")?;
         let answer = connection.call(action, request).await;
         match &answer {
             Ok(_) | Err(Failure::Rejected(..)) => self.failing_since = None,

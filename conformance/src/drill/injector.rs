@@ -86,7 +86,6 @@ impl Injector<'_> {
             FaultKind::Kill { replica, down_ms } => {
                 let process = self.replicas.get_mut(replica).context("there is no such replica")?;
                 process.kill().await?;
-                self.balancer.note(replica, |health| health.kills += 1);
                 sleep(Duration::from_millis(down_ms)).await;
                 process.restart().await?;
             }
@@ -144,13 +143,13 @@ impl Injector<'_> {
 
     async fn freeze(&self, replica: usize) -> Result<()> {
         let frozen = Frozen::new(self.replicas.get(replica).context("there is no such replica")?)?;
-        self.balancer.note(replica, |health| health.frozen = true);
+        self.balancer.set_frozen(replica, true);
         sleep(FREEZE).await;
         let others = self.balancer.connections().enumerate().filter(|(other, _)| *other != replica);
         let served = recovery::of(others, self.shared).await;
         served.with_context(|| format!("while replica {replica} was frozen"))?;
         drop(frozen);
-        self.balancer.note(replica, |health| health.frozen = false);
+        self.balancer.set_frozen(replica, false);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! One keep-alive connection, opened again after any failure.
+//! One keep-alive connection, opened again after any failure or once the server has closed it.
 
 use super::protocol::{Protocol, Request, append};
 use super::target::Target;
@@ -39,11 +39,6 @@ impl Connection {
     pub fn new(target: &Arc<Target>) -> Self {
         let (body, request, response) = Default::default();
         Self { target: target.clone(), stream: None, body, request, response }
-    }
-
-    /// The next call connects again.
-    pub fn close(&mut self) {
-        self.stream = None;
     }
 
     /// Makes a call once.
@@ -89,7 +84,7 @@ impl Connection {
     ) -> Result<T, Failure> {
         let uncertain = |cause: &dyn ToString| Failure::Uncertain(action, cause.to_string());
         // Taken, so that a failed or cancelled call leaves no half-read answer for the next.
-        let stream = self.stream.take();
+        let stream = self.stream.take().filter(is_open);
         let not_sent = |cause| Failure::NotSent(action, cause);
         self.prepare(protocol, action, write).map_err(not_sent)?;
         let mut stream = match stream {
@@ -144,5 +139,44 @@ impl Connection {
         let stream = timeout(CALL_LIMIT, TcpStream::connect(&self.target.address)).await??;
         stream.set_nodelay(true)?;
         Ok(stream)
+    }
+}
+
+/// A server closes a connection that has been idle, and so does one that dies. A call on it would
+/// look like one whose answer was lost.
+fn is_open(stream: &TcpStream) -> bool {
+    stream.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+    use tokio::io::{AsyncBufReadExt, BufReader};
+    use tokio::net::TcpListener;
+
+    async fn answer(stream: &mut BufReader<TcpStream>) {
+        stream.read_until(b'}', &mut Vec::new()).await.unwrap();
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn it_is_kept_until_the_server_closes_it_and_then_opened_again() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let target = Target::new(&format!("http://{}", listener.local_addr().unwrap()), None);
+        tokio::spawn(async move {
+            for calls in [2, 1] {
+                let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+                for _ in 0..calls {
+                    answer(&mut stream).await;
+                }
+            }
+        });
+        let (mut connection, request) = (Connection::new(&target.unwrap()), json!({}));
+        for _ in 0..2 {
+            connection.call::<Value>("ListQueues", &request).await.unwrap();
+        }
+        assert_eq!(connection.stream.as_ref().unwrap().peek(&mut [0]).await.unwrap(), 0);
+        connection.call::<Value>("ListQueues", &request).await.unwrap();
     }
 }
