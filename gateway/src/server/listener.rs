@@ -136,9 +136,9 @@ impl Connection {
         let (peer, router) = (self.peer, TowerToHyperService::new(self.router));
         let handler = self.handler;
         let service = service_fn(move |mut request: http::Request<_>| match handler.clone() {
-            Some(handler) if !is_health_check(&request) => Either::Left(
-                async move { Ok(handler.answer(peer, request.map(Body::new)).await) }.boxed(),
-            ),
+            Some(handler) if !is_health_check(&request) => {
+                Either::Left(handler.answer(peer, request.map(Body::new)).map(Ok).boxed())
+            }
             _ => {
                 request.extensions_mut().insert(peer.origin);
                 Either::Right(Box::pin(router.call(request)))

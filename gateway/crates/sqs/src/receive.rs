@@ -62,7 +62,8 @@ struct Delivered {
     message_attributes: BTreeMap<String, AttributeValue>,
 }
 
-pub async fn receive_message(call: &Call<'_>, request: ReceiveMessage) -> Result<Messages> {
+/// The request is boxed, since the future that a long poll holds would have room for it twice.
+pub async fn receive_message(call: &Call<'_>, request: Box<ReceiveMessage>) -> Result<Messages> {
     let began = Instant::now();
     call.on_queue(request.queue_url.as_deref(), |queue| receive(call, queue, &request, began)).await
 }

@@ -21,7 +21,8 @@ macro_rules! actions {
         &[$(Action {
             name: $name,
             run: |call, input, encoder| Box::pin(async move {
-                encoder.result($name, &$handler(call, input.decode()?).await?)
+                let request = input.decode()?;
+                encoder.result($name, &$handler(call, request).await?)
             }),
         }),*]
     };

@@ -96,12 +96,28 @@ impl RequestHandler {
         Self { replica, settings, metrics, traces, verifier }
     }
 
-    pub async fn answer(&self, peer: Peer, request: Request<Body>) -> Response<Body> {
-        let started = Instant::now();
+    /// Each waiting long poll holds this future, and a future has room for all that it ever held. So
+    /// the head is boxed before the future is made, and other large steps are boxed too.
+    pub fn answer(
+        self: Arc<Self>,
+        peer: Peer,
+        request: Request<Body>,
+    ) -> impl Future<Output = Response<Body>> {
         let (head, body) = request.into_parts();
+        self.answer_parts(peer, Box::new(head), body)
+    }
+
+    async fn answer_parts(
+        self: Arc<Self>,
+        peer: Peer,
+        head: Box<Parts>,
+        body: Body,
+    ) -> Response<Body> {
+        let started = Instant::now();
         let mut encoder = Encoder::for_head(head.uri.path(), &head.headers);
         let audited = AuditedCall::begin(&*self.replica.catalog, Service::Sqs, encoder.request_id);
-        let (subjects, mut noted) = (audited.subjects.clone(), Noted { label: "unknown", audited });
+        let mut noted = Noted { label: "unknown", audited };
+        let subjects = noted.audited.subjects.clone();
         let mut span = self.traces.as_ref().and_then(|traces| traces.begin(&head.headers));
         let serving = self.serve(peer, head, body, &mut encoder, &mut noted, span.as_deref_mut());
         let outcome = subjects.collect(serving).await;
@@ -136,7 +152,7 @@ impl RequestHandler {
     async fn serve(
         &self,
         peer: Peer,
-        head: Parts,
+        head: Box<Parts>,
         body: Body,
         encoder: &mut Encoder,
         noted: &mut Noted<'_>,
@@ -166,7 +182,7 @@ impl RequestHandler {
         }
         match (encoder.protocol, encoder.api) {
             (Protocol::RestJson, _) => {
-                return Box::pin(self.serve_lambda(caller, head, body, *encoder, noted)).await;
+                return Box::pin(self.serve_lambda(caller, *head, body, *encoder, noted)).await;
             }
             (Protocol::Json | Protocol::Cbor, Api::CloudWatch) => {
                 let caller = signed_for(Api::CloudWatch, caller)?;
