@@ -22,8 +22,9 @@ SETTLING_SECONDS = 25
 SCALE_SECONDS = 10
 # Long enough to reach each of 10,000 queues, whose first use reads its record and counts it.
 LAP_SECONDS = 10
-# Long enough to meet the recording of every queue's history, which is when memory peaks.
-WHOLE_MINUTE_SECONDS = 65
+# Every queue's history is recorded once a minute, which slows the load and is when memory peaks.
+# A shorter run would meet that or miss it by chance.
+SPREAD_SECONDS = 60
 KEY = "credentials = [{ access_key_id = 'bench', secret_access_key = 'bench' }]"
 
 
@@ -121,10 +122,10 @@ def against_empty(
 
 def scale() -> Iterator[Finding]:
     scenarios = [
-        ("groups", "fifo", 5, "100,000 FIFO groups"),
-        ("blocked", "fifo", 5, "behind a blocked group of 100,000"),
-        ("queues", "classic", 5, "among 10,000 queues"),
-        ("spread", "classic", LAP_SECONDS, "spread evenly over 10,000 queues"),
+        ("groups", "fifo", 5, SCALE_SECONDS, "100,000 FIFO groups"),
+        ("blocked", "fifo", 5, SCALE_SECONDS, "behind a blocked group of 100,000"),
+        ("queues", "classic", 5, SCALE_SECONDS, "among 10,000 queues"),
+        ("spread", "classic", LAP_SECONDS, SPREAD_SECONDS, "spread evenly over 10,000 queues"),
     ]
     for store in STORES:
         peaks: list[float] = []
@@ -132,11 +133,8 @@ def scale() -> Iterator[Finding]:
         backlog = partial(backlog_with_polled_counts, count_times)
         yield against_empty(store, "classic", "1,000,000 waiting", backlog, peaks)
         yield Finding(f"{store}, counting them under load", median(count_times), " ms", "median")
-        for scenario, kind, warmup, label in scenarios:
-            timed = partial(rate, warmup=warmup, seconds=SCALE_SECONDS)
+        for scenario, kind, warmup, seconds, label in scenarios:
+            timed = partial(rate, warmup=warmup, seconds=seconds)
             load = partial(timed, queue_type=kind, scenario=scenario)
             yield against_empty(store, kind, label, load, peaks)
-        with gateway_on(store) as server:
-            rate(server, scenario="spread", warmup=0, seconds=WHOLE_MINUTE_SECONDS)
-            peaks.append(server.peak_mib())
         yield Finding(f"{store}, the gateway's peak memory", max(peaks), " MiB", at_most=100)
