@@ -4,7 +4,7 @@
 //! one or getting it twice changes nothing else.
 
 use crate::workers::{WakeSignal, step};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use qferry_contract::{Host, Message, Queue, Result, envelope};
 use qferry_postgres::Postgres;
 use qferry_pubsub::Client;
@@ -52,7 +52,8 @@ impl Copies {
         }
     }
 
-    /// A request has one ordering key.
+    /// A request has one ordering key. One that fails does not end the others, whose messages would
+    /// then wait for their repeat too.
     async fn publish(&self, messages: Vec<Message>) -> Result<()> {
         let mut by_group = BTreeMap::<String, Vec<_>>::new();
         for message in messages {
@@ -65,7 +66,8 @@ impl Copies {
             .into_values()
             .map(|all| self.client.publish(&self.queue.resource, all))
             .collect();
-        futures::stream::iter(requests).buffer_unordered(GROUPS_AT_ONCE).try_collect().await
+        let outcomes = futures::stream::iter(requests).buffer_unordered(GROUPS_AT_ONCE);
+        outcomes.fold(Ok(()), async |all, one| all.and(one)).await
     }
 
     async fn record(&self) -> Result<()> {

@@ -6,6 +6,7 @@ use qferry_conformance::drill::{Options, drill};
 use qferry_conformance::report::Outcome;
 use qferry_conformance::run;
 use qferry_servers::{Postgres, PubSub};
+use std::time::Duration;
 
 const FULL_BODY: &str = "pubsub-fifo-full-body";
 
@@ -31,9 +32,13 @@ async fn assert_passes_after((case, publications): (&str, &str)) {
     let install = full_body(&database, &broker);
     let gateway = install.start().await;
     broker.command(&format!("next Publish {publications}")).unwrap();
-    let options = run::Options::new(gateway.endpoint(), card(FULL_BODY));
-    let report = run::run(run::Options { filters: vec![case.into()], ..options }, |_| ()).await;
-    let report = report.unwrap();
+    let options = run::Options {
+        filters: vec![case.into()],
+        // The wait for a repeat takes half of the usual time.
+        timeout: Duration::from_secs(90),
+        ..run::Options::new(gateway.endpoint(), card(FULL_BODY))
+    };
+    let report = run::run(options, |_| ()).await.unwrap();
     assert_eq!(names(&report, Outcome::Passed), [case], "{report}");
 }
 
