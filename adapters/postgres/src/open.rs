@@ -17,10 +17,13 @@ const MIGRATIONS: Migrations = Migrations(&[
     include_str!("../migrations/3.sql"),
     include_str!("../migrations/4.sql"),
     include_str!("../migrations/5.sql"),
+    include_str!("../migrations/6.sql"),
     concat!(
-        include_str!("../migrations/6/cursors.sql"),
-        include_str!("../migrations/6/groups.sql"),
-        include_str!("../migrations/6/grouped_calls.sql"),
+        include_str!("../migrations/7/envelopes.sql"),
+        include_str!("../migrations/7/cursors.sql"),
+        include_str!("../migrations/7/ungrouped_writes.sql"),
+        include_str!("../migrations/7/groups.sql"),
+        include_str!("../migrations/7/grouped_calls.sql"),
     ),
 ]);
 

@@ -6,7 +6,7 @@
 macro_rules! row_columns {
     () => {
         "m.sent_at, m.id, m.grp, m.sequence, m.visible_at, m.claimed_at, m.receives,
-         m.first_received_at, m.dead_letter_source, octet_length(m.envelope)"
+         m.first_received_at, m.dead_letter_source, envelope_size(m)"
     };
 }
 
@@ -105,12 +105,13 @@ pub const SAVE_LEASES: &str = concat!(
 );
 
 pub const ENVELOPES: &str = "
-    SELECT (SELECT m.envelope FROM messages m
+    SELECT (SELECT e.whole FROM messages m, envelope_of($1, m.sent_at, m.id, m.envelope) e
             WHERE m.generation = $1 AND m.sent_at = k.sent_at AND m.id = k.id)
     FROM unnest($2::bigint[], $3::uuid[]) k (sent_at, id)";
 
 pub const COPY_ASIDE: &str = concat!(
-    "INSERT INTO set_aside SELECT $4, m.id, m.grp, m.sent_at, m.envelope FROM messages m, ",
+    "INSERT INTO set_aside SELECT $4, m.id, m.grp, m.sent_at, e.whole
+     FROM messages m, envelope_of($1, m.sent_at, m.id, m.envelope) e, ",
     located!("unnest($2::bigint[], $3::uuid[]) k (sent_at, id)"),
     " WHERE m.ctid = s.place"
 );

@@ -1,6 +1,6 @@
 //! Keeping dead rows from piling up.
 //!
-//! Each message leaves two dead rows, and claims step over their index entries. Autovacuum comes
+//! Each message leaves up to three dead rows, and claims step over their index entries. Autovacuum comes
 //! at most once a minute, by when a busy queue has slowed to half its rate.
 
 use crate::database::{Database, quote};
@@ -47,7 +47,7 @@ async fn vacuum(database: &Database, last_met: &mut Option<String>) -> Result<()
                        ORDER BY age(backend_xmin) DESC LIMIT 1)
                    FROM pg_class
                    WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname::text = $1)
-                     AND relname IN ('messages', 'groups', 'markers', 'tallies')
+                     AND relname IN ('messages', 'small_envelopes', 'groups', 'markers', 'tallies')
                      AND pg_stat_get_dead_tuples(oid) >= $2";
     let mut loan = database.borrow().await?;
     let find = loan.fetch_one(sqlx::query(bloated).bind(&database.schema).bind(MIN_DEAD_ROWS));

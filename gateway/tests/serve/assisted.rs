@@ -92,7 +92,7 @@ async fn an_outage_delays_first_delivery_and_no_false_copy_ends_it() {
     broker.command("next Publish 14").unwrap();
     let id = gateway.send(QUEUE, "1").await["MessageId"].as_str().unwrap().parse().unwrap();
     let stored = database
-        .sql("SELECT sent_at || ' ' || encode(envelope, 'hex') FROM qferry.messages")
+        .sql("SELECT sent_at || ' ' || encode(envelope, 'hex') FROM qferry.small_envelopes")
         .unwrap();
     let (sent_at, stored) = stored.split_once(' ').unwrap();
     let copy = |id, envelope| {

@@ -45,8 +45,10 @@ async fn a_queue_that_nobody_reads_shows_its_age_and_its_expiries() {
         gateway.send("q", body).await;
     }
     gateway.restart().await;
-    let age = "UPDATE qferry.messages SET sent_at = sent_at - 86400000000 *
-               CASE WHEN position('lost' IN envelope) > 0 THEN 5 ELSE 1 END";
+    let age = "WITH aged AS (
+                   UPDATE qferry.small_envelopes SET sent_at = sent_at - 86400000000 *
+                   CASE WHEN position('lost' IN envelope) > 0 THEN 5 ELSE 1 END RETURNING *)
+               UPDATE qferry.messages m SET sent_at = aged.sent_at FROM aged WHERE aged.id = m.id";
     database.sql(age).unwrap();
     eventually(async || database.sql("SELECT count(*) FROM qferry.messages").unwrap() == "1").await;
     eventually(async || gateway.events("q", "expired").await == 2).await;

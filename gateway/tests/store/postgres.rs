@@ -1,9 +1,12 @@
 //! What is particular to the PostgreSQL store.
 
-use crate::rig::{AS_AWS, Rig, bodies};
+use crate::rig::{AS_AWS, Rig, bodies, outgoing, redriving};
 use crate::trial::trials_of_functions;
+use bytes::Bytes;
 use libtest_mimic::Trial;
-use qferry_contract::{Disposal, Ingested, Message, Outgoing, Queue, Settlement, seconds};
+use qferry_contract::{
+    Delivery, Disposal, Ingested, Message, Outgoing, Queue, Settlement, seconds,
+};
 use sqlx::{Connection, Executor, PgConnection};
 use std::time::Duration;
 use uuid::Uuid;
@@ -121,6 +124,69 @@ async fn a_repeated_ingest_waits_for_the_synchronous_standby_too() {
     }
 }
 
+/// On both sides of the size from which an envelope stays in its message's row.
+const SIZES: [usize; 4] = [1, 2047, 2048, 100_000];
+
+async fn envelopes_of_each_size_come_back_whole_and_leave_with_their_messages() {
+    let mut rig = Rig::postgres().await;
+    let envelopes = SIZES.map(|size| Bytes::from_iter((0..size).map(|at| (at % 251) as u8)));
+    for (fifo, group) in [(None, None), (Some(AS_AWS), Some("g".to_owned()))] {
+        let (queue, dead_letters) = (rig.queue(fifo).await, rig.queue(fifo).await);
+        for envelope in envelopes.clone() {
+            let named = outgoing(&queue, &envelope.len().to_string());
+            let sent = Outgoing { envelope: envelope.clone(), group: group.clone(), ..named };
+            rig.store.send(&queue, &[sent]).await.unwrap();
+            let message = Message::new(Uuid::new_v4(), envelope, group.clone(), rig.now);
+            let copy = Ingested { message, not_before: None };
+            for copies in [vec![copy.clone(), copy.clone()], vec![copy]] {
+                rig.store.ingest(&queue, &copies).await.unwrap();
+            }
+            rig.advance(1000).await;
+        }
+        let twice: Vec<_> = envelopes.iter().flat_map(|one| [one, one]).collect();
+        let is_whole =
+            |all: &[Delivery]| all.iter().map(|it| &it.message.envelope).eq(twice.iter().copied());
+        assert!(is_whole(&rig.receive(&queue, 10).await));
+        assert_eq!(rig.rows_in("small_envelopes").await, 4);
+
+        rig.advance(seconds(31)).await;
+        assert!(rig.claim(&queue, redriving(1, Some(&dead_letters))).await.is_empty());
+        let mut moved = rig.receive(&dead_letters, 10).await;
+        moved.sort_by_key(|it| it.message.envelope.len());
+        assert!(is_whole(&moved));
+        rig.delete(&dead_letters, &moved).await;
+        assert_eq!((rig.rows_in("messages").await, rig.rows_in("small_envelopes").await), (0, 0));
+    }
+}
+
+async fn a_claim_writes_no_envelope_again() {
+    let (mut rig, mut session) = with_session().await;
+    let queue = rig.queue(None).await;
+    let snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1";
+    session.execute(snapshot).await.unwrap();
+    rig.send(&queue, &vec!["x".repeat(1500); 100].join(" ")).await;
+    let size = "SELECT sum(pg_relation_size(oid))::bigint FROM pg_class
+                WHERE relnamespace = 'q'::regnamespace AND relkind = 'r'";
+    let before: i64 = sqlx::query_scalar(size).fetch_one(&mut session).await.unwrap();
+    for _ in 0..10 {
+        assert_eq!(rig.receive(&queue, 10).await.len(), 10);
+    }
+    let after: i64 = sqlx::query_scalar(size).fetch_one(&mut session).await.unwrap();
+    assert!(after - before < 50_000, "from {before} to {after} bytes");
+}
+
+async fn a_message_that_is_set_aside_keeps_its_envelope() {
+    let (mut rig, mut session) = with_session().await;
+    let queue = rig.queue(None).await;
+    rig.send(&queue, &SIZES.map(|size| "x".repeat(size)).join(" ")).await;
+    let aside = |it: Delivery| Settlement { receipt: it.receipt, disposal: Disposal::SetAside };
+    let settlements: Vec<_> = rig.receive(&queue, 10).await.into_iter().map(aside).collect();
+    rig.store.settle(&queue, &settlements).await.unwrap();
+    let sizes = "SELECT array_agg(length(envelope) ORDER BY length(envelope)) FROM set_aside";
+    let kept: Vec<i32> = sqlx::query_scalar(sizes).fetch_one(&mut session).await.unwrap();
+    assert_eq!(kept, SIZES.map(|size| size as i32));
+}
+
 async fn a_schema_of_version_3_opens_with_its_messages() {
     let server = qferry_servers::Postgres::start().unwrap();
     let mut old = PgConnection::connect(&server.url).await.unwrap();
@@ -147,7 +213,8 @@ async fn a_schema_of_version_3_opens_with_its_messages() {
     let queue = Queue { resource: "kept".into(), epoch: 1, ..Queue::default() };
     assert_eq!(bodies(&rig.receive(&queue, 10).await), "one two");
     let fifo = Queue { resource: "fifo".into(), fifo: Some(AS_AWS), ..queue };
-    assert_eq!(bodies(&rig.receive(&fifo, 10).await), "1 2 3");
+    rig.send(&fifo, "g:new").await;
+    assert_eq!(bodies(&rig.receive(&fifo, 10).await), "1 2 3 new");
 }
 
 pub fn trials() -> Vec<Trial> {
@@ -157,6 +224,9 @@ pub fn trials() -> Vec<Trial> {
         senders_that_create_a_group_at_once_leave_one_row_for_it,
         a_group_delivers_a_message_that_is_numbered_before_its_head,
         a_repeated_ingest_waits_for_the_synchronous_standby_too,
+        envelopes_of_each_size_come_back_whole_and_leave_with_their_messages,
+        a_claim_writes_no_envelope_again,
+        a_message_that_is_set_aside_keeps_its_envelope,
         a_schema_of_version_3_opens_with_its_messages,
     )
 }

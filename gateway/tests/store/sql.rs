@@ -33,14 +33,15 @@ async fn the_sweep_leaves_nothing_behind(mut rig: Rig, emptied: &[&str]) {
 }
 
 pub fn trials() -> Vec<Trial> {
-    const ON_DISK: &[&str] = &["messages", "groups", "markers", "trash"];
+    const IN_SQLITE: &[&str] = &["messages", "groups", "markers", "trash"];
+    const IN_POSTGRES: &[&str] = &["messages", "small_envelopes", "groups", "markers", "trash"];
     // In memory, a purge removes its rows at once.
     const IN_MEMORY: &[&str] = &["messages", "groups", "markers"];
     let name = |kind| format!("{kind}::the_sweep_leaves_nothing_behind");
     let test = the_sweep_leaves_nothing_behind;
     vec![
-        trial(name("sqlite"), async move || test(Rig::sqlite().await, ON_DISK).await),
-        trial(name("postgres"), async move || test(Rig::postgres().await, ON_DISK).await),
+        trial(name("sqlite"), async move || test(Rig::sqlite().await, IN_SQLITE).await),
+        trial(name("postgres"), async move || test(Rig::postgres().await, IN_POSTGRES).await),
         trial(name("memory"), async move || test(Rig::memory(), IN_MEMORY).await),
     ]
 }

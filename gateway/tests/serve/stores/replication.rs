@@ -33,9 +33,12 @@ async fn queues_work_and_expire_in_a_database_that_is_published() {
         gateway.send(queue, "1").await;
     }
     gateway.call("DeleteQueue", json!({ "QueueUrl": "gone" })).await;
-    admin.run("UPDATE qferry.messages SET sent_at = 1").await;
-    eventually(async || admin.count("qferry.messages").await == 0).await;
-    eventually(async || admin.count("qferry.trash").await == 0).await;
+    let age =
+        "UPDATE qferry.messages SET sent_at = 1; UPDATE qferry.small_envelopes SET sent_at = 1";
+    admin.run(age).await;
+    for table in ["qferry.messages", "qferry.small_envelopes", "qferry.trash"] {
+        eventually(async || admin.count(table).await == 0).await;
+    }
 }
 
 #[tokio::test]

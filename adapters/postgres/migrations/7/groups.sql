@@ -1,23 +1,13 @@
+-- Locking groups, storing their messages, and keeping their rows true.
 
--- Groups that are found without stepping over their own dead rows, or those of their messages.
---
--- `version` rises with each change, so a group's live row is the last under its name in the index.
--- `head` is a sequence number below which the group has no message.
--- An emptied group keeps its row for a while, with a `turn` of -1 and the time in `ready_at`: a
--- search for a row that is missing would have to read all the dead ones.
-SET LOCAL statement_timeout = 0;
-ALTER TABLE groups
-    ADD version bigint NOT NULL DEFAULT 1, ADD head bytea NOT NULL DEFAULT '',
-    DROP CONSTRAINT groups_pkey, ADD PRIMARY KEY (generation, name, version), RESET (fillfactor);
-CREATE INDEX emptied_groups ON groups (ready_at) WHERE turn < 0;
-
-CREATE FUNCTION group_row(of_generation bigint, of_name text)
+CREATE OR REPLACE FUNCTION group_row(of_generation bigint, of_name text)
 RETURNS TABLE (place tid, head bytea, ready_at bigint, turn integer) LANGUAGE sql STABLE AS $$
     SELECT g.ctid, g.head, g.ready_at, g.turn FROM groups g
     WHERE g.generation = of_generation AND g.name = of_name ORDER BY g.version DESC LIMIT 1
 $$;
 
-CREATE FUNCTION first_message(of_generation bigint, of_name text, head bytea, cutoff bigint)
+CREATE OR REPLACE FUNCTION first_message(
+    of_generation bigint, of_name text, head bytea, cutoff bigint)
 RETURNS TABLE (sequence bytea, sent_at bigint, visible_at bigint) LANGUAGE sql STABLE AS $$
     SELECT m.sequence, m.sent_at, m.visible_at FROM messages m
     WHERE m.generation = of_generation AND m.grp = of_name AND m.sequence >= head
@@ -26,7 +16,8 @@ RETURNS TABLE (sequence bytea, sent_at bigint, visible_at bigint) LANGUAGE sql S
 $$;
 
 -- Locks in sorted order, so that transactions cannot deadlock, and creates those that are missing.
-CREATE FUNCTION lock_groups(of_generation bigint, now bigint, names text[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION lock_groups(
+    of_generation bigint, now bigint, names text[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     wanted text;
@@ -56,7 +47,7 @@ BEGIN
 END $$;
 
 -- As `lock_groups`, for the engine, to which an empty group is one that is ready at `never`.
-CREATE FUNCTION take_groups(of_generation bigint, now bigint, names text[], never bigint)
+CREATE OR REPLACE FUNCTION take_groups(of_generation bigint, now bigint, names text[], never bigint)
 RETURNS TABLE (name text, ready_at bigint, turn integer) LANGUAGE plpgsql AS $$
 DECLARE
     locked boolean := lock_groups(of_generation, now, names);
@@ -68,24 +59,32 @@ END $$;
 
 -- Stores the messages that are not `skipped`, and passes over one whose key exists.
 -- Their groups are locked. One that gets a message before its head starts again from the beginning.
-CREATE FUNCTION insert_messages(of_generation bigint, sent bigint[], ids uuid[], grps text[],
-                                sequences bytea[], visible bigint[], receive_counts bigint[],
-                                first_receives bigint[], sources text[], envelopes bytea[],
-                                skipped boolean[])
+CREATE OR REPLACE FUNCTION insert_messages(
+    of_generation bigint, sent bigint[], ids uuid[], grps text[],
+    sequences bytea[], visible bigint[], receive_counts bigint[],
+    first_receives bigint[], sources text[], envelopes bytea[],
+    skipped boolean[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    WITH added AS (
+    WITH given AS NOT MATERIALIZED (
+        SELECT unnest(sent) AS sent_at, unnest(ids) AS id, unnest(grps) AS grp,
+               unnest(sequences) AS sequence, unnest(visible) AS visible_at,
+               unnest(receive_counts) AS receives, unnest(first_receives) AS first_received_at,
+               unnest(sources) AS source, unnest(envelopes) AS envelope,
+               unnest(skipped) AS is_skipped),
+    added AS (
         INSERT INTO messages (generation, sent_at, id, grp, sequence, visible_at, receives,
-                              first_received_at, dead_letter_source, envelope)
+                              first_received_at, dead_letter_source, envelope, envelope_bytes)
         SELECT of_generation, m.sent_at, m.id, m.grp, m.sequence, m.visible_at, m.receives,
-               m.first_received_at, m.source, m.envelope
-        FROM (SELECT unnest(sent), unnest(ids), unnest(grps), unnest(sequences), unnest(visible),
-                     unnest(receive_counts), unnest(first_receives), unnest(sources),
-                     unnest(envelopes), unnest(skipped))
-             m (sent_at, id, grp, sequence, visible_at, receives, first_received_at, source,
-                envelope, is_skipped)
-        WHERE m.is_skipped IS NOT TRUE
-        ON CONFLICT DO NOTHING RETURNING grp, sequence),
+               m.first_received_at, m.source, unless_small(m.envelope), octet_length(m.envelope)
+        FROM given m WHERE m.is_skipped IS NOT TRUE
+        ON CONFLICT DO NOTHING RETURNING sent_at, id, envelope_bytes, grp, sequence),
+    -- As in `ingest_all`.
+    kept_apart AS (
+        INSERT INTO small_envelopes SELECT of_generation, m.sent_at, m.id, m.envelope FROM given m
+        WHERE unless_small(m.envelope) IS NULL AND ((m.sent_at, m.id, octet_length(m.envelope))
+            IN (SELECT sent_at, id, envelope_bytes FROM added)) IS TRUE
+        ON CONFLICT DO NOTHING),
     restarted AS (
         UPDATE groups SET head = '' WHERE ctid = ANY (ARRAY(
             SELECT r.place FROM added, group_row(of_generation, added.grp) r
@@ -96,8 +95,9 @@ END $$;
 
 -- What the engine's `groups::refresh` does. An expired message counts for `head`, since a longer
 -- retention or a corrected clock brings it back.
-CREATE FUNCTION refresh_groups(of_generation bigint, now bigint, cutoff bigint,
-                               names text[], served text[])
+CREATE OR REPLACE FUNCTION refresh_groups(
+    of_generation bigint, now bigint, cutoff bigint,
+    names text[], served text[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE groups g

@@ -8,13 +8,14 @@
 -- value. No two messages of a call have the same key. `numbers` has the sequence numbers that are
 -- given, and NULL where one is wanted. `unmatched` has a run of flags for each outbox, with one
 -- for each message. `firsts` is NULL if the queue is fenced.
-CREATE FUNCTION store_grouped(of_resource text, of_epoch bigint, names text[], from_now boolean,
-                              sent bigint[], ids uuid[], grps text[], numbers bytea[],
-                              visible bigint[], receive_counts bigint[], first_receives bigint[],
-                              sources text[], envelopes bytea[], keys text[], other_keys text[],
-                              remember_for bigint, unkept boolean[],
-                              outboxes text[], outbox_epochs bigint[], unmatched boolean[],
-                              OUT firsts bytea[], OUT sequences bytea[])
+CREATE OR REPLACE FUNCTION store_grouped(
+    of_resource text, of_epoch bigint, names text[], from_now boolean,
+    sent bigint[], ids uuid[], grps text[], numbers bytea[],
+    visible bigint[], receive_counts bigint[], first_receives bigint[],
+    sources text[], envelopes bytea[], keys text[], other_keys text[],
+    remember_for bigint, unkept boolean[],
+    outboxes text[], outbox_epochs bigint[], unmatched boolean[],
+    OUT firsts bytea[], OUT sequences bytea[])
 LANGUAGE plpgsql AS $$
 DECLARE
     q record := enter(of_resource, of_epoch);
@@ -87,9 +88,10 @@ END $$;
 -- messages, and `receive` says whose it is. A last row with slot 0 has, if a receive got nothing,
 -- the time until more is due in `sent_at`. It gives no row at all if the queue is fenced, or if a
 -- message is due for its dead-letter queue.
-CREATE FUNCTION claim_grouped(of_resource text, of_epoch bigint, wanted bigint[], hide_for bigint[],
-                              max_receives bigint, byte_budget bigint,
-                              ungrouped bigint, grouped bigint, lookahead bigint)
+CREATE OR REPLACE FUNCTION claim_grouped(
+    of_resource text, of_epoch bigint, wanted bigint[], hide_for bigint[],
+    max_receives bigint, byte_budget bigint,
+    ungrouped bigint, grouped bigint, lookahead bigint)
 RETURNS TABLE (slot bigint, sent_at bigint, id uuid, claimed_at bigint, receives bigint,
                first_received_at bigint, dead_letter_source text, envelope bytea,
                grp text, sequence bytea, receive integer)
@@ -132,8 +134,7 @@ BEGIN
                    max(h.receives) AS most_receives, sum(h.size) AS size
             INTO ready
             FROM (SELECT f.*, bool_and(f.visible_at <= q.now) OVER (ROWS UNBOUNDED PRECEDING) AS is_ready
-                  FROM (SELECT m.ctid AS place, m.visible_at, m.receives,
-                               octet_length(m.envelope) AS size
+                  FROM (SELECT m.ctid AS place, m.visible_at, m.receives, envelope_size(m) AS size
                         FROM messages m
                         WHERE m.generation = q.generation AND m.grp = next_group.name
                           AND m.sequence >= next_group.head AND m.sent_at + 0 > q.cutoff
@@ -162,7 +163,9 @@ BEGIN
         FROM unnest(places, owners) WITH ORDINALITY s (place, owner, position)
         WHERE m.ctid = s.place
         RETURNING s.position, m.sent_at, m.id, m.claimed_at, m.receives, m.first_received_at,
-                  m.dead_letter_source, m.envelope, m.grp, m.sequence, s.owner;
+                  m.dead_letter_source,
+                  (SELECT * FROM envelope_of(m.generation, m.sent_at, m.id, m.envelope)),
+                  m.grp, m.sequence, s.owner;
         done := refresh_groups(q.generation, q.now, q.cutoff, held, served);
     END IF;
     slot := 0;
@@ -173,8 +176,9 @@ BEGIN
 END $$;
 
 -- Returns the positions, from 1, of the receipts whose messages it deleted.
-CREATE FUNCTION delete_grouped(of_resource text, of_epoch bigint, names text[], fifo boolean,
-                               sent bigint[], ids uuid[], claims bigint[])
+CREATE OR REPLACE FUNCTION delete_grouped(
+    of_resource text, of_epoch bigint, names text[], fifo boolean,
+    sent bigint[], ids uuid[], claims bigint[])
 RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     q record := enter(of_resource, of_epoch);
@@ -199,7 +203,8 @@ BEGIN
 END $$;
 
 -- Lets the markers expire within `remember_for`. The keys are sorted. Returns false if it is fenced.
-CREATE FUNCTION shorten_markers(of_resource text, of_epoch bigint, keys text[], remember_for bigint)
+CREATE OR REPLACE FUNCTION shorten_markers(
+    of_resource text, of_epoch bigint, keys text[], remember_for bigint)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     q record := enter(of_resource, of_epoch);
@@ -216,7 +221,7 @@ DO $$
 DECLARE
     function_name text;
 BEGIN
-    FOREACH function_name IN ARRAY ARRAY['advance_cursors', 'claim_from', 'ingest_all',
+    FOREACH function_name IN ARRAY ARRAY['advance_cursors', 'claim_from', 'send_all', 'ingest_all',
             'store_grouped', 'claim_grouped', 'delete_grouped', 'shorten_markers'] LOOP
         EXECUTE format('ALTER FUNCTION %I SET search_path FROM CURRENT
             SET plan_cache_mode = force_generic_plan SET enable_seqscan = off

@@ -3,13 +3,13 @@
 
 -- Shows other sessions, in `pg_locks`, when this transaction began. All that it writes is due after
 -- that, so no cursor passes a message that is yet to be committed. The keys are "qf" and the time.
-CREATE FUNCTION show_start(at bigint) RETURNS boolean LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION show_start(at bigint) RETURNS boolean LANGUAGE sql AS $$
     SELECT CASE WHEN current_setting('transaction_read_only') = 'off'
                 THEN pg_advisory_xact_lock_shared(x'71660000'::integer + (at >> 41)::integer,
                                                   ((at >> 10) & 2147483647)::integer) IS NULL END
 $$;
 
-CREATE FUNCTION earliest_start() RETURNS bigint LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION earliest_start() RETURNS bigint LANGUAGE sql AS $$
     SELECT min(((classid::bigint & 65535) << 41) + (objid::bigint << 10)) FROM pg_locks
     WHERE locktype = 'advisory' AND objsubid = 2 AND classid::bigint >> 16 = x'7166'::integer
 $$;
@@ -54,13 +54,15 @@ BEGIN
 END $$;
 
 -- Where a search begins. A cursor that lies ahead was made before the clock was set back.
-CREATE FUNCTION search_from(cursor_at bigint, now bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+CREATE OR REPLACE FUNCTION search_from(
+    cursor_at bigint, now bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 AS $$ SELECT CASE WHEN cursor_at <= now THEN cursor_at ELSE -9223372036854775807 END $$;
 
 -- Moves each queue's two cursors up to its first message and its first group, and no further than
 -- the earliest time at which an open transaction could make something due.
-CREATE FUNCTION advance_cursors(resources text[], ungrouped bigint[], grouped bigint[],
-                                leeway bigint)
+CREATE OR REPLACE FUNCTION advance_cursors(
+    resources text[], ungrouped bigint[], grouped bigint[],
+    leeway bigint)
 RETURNS TABLE (resource text, to_ungrouped bigint, to_grouped bigint) LANGUAGE plpgsql AS $$
 DECLARE
     now bigint := now_micros();
@@ -84,12 +86,11 @@ BEGIN
          LATERAL (SELECT generation FROM queues WHERE queues.resource = k.name LIMIT 1) q;
 END $$;
 
-DROP FUNCTION next_due, claim_from;
-
 -- With a `lookahead`, it searches only that far beyond now, and answers with the end of its search
 -- if nothing is due by then. A message that has been visible since the cutoff has expired.
-CREATE FUNCTION next_due(of_generation bigint, cutoff bigint, now bigint,
-                         ungrouped bigint, grouped bigint, lookahead bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION next_due(
+    of_generation bigint, cutoff bigint, now bigint,
+    ungrouped bigint, grouped bigint, lookahead bigint) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     until bigint := coalesce(now + lookahead, 9223372036854775807);
@@ -109,9 +110,10 @@ END $$;
 -- `hide_for` has an element for each message wanted, and a row's `slot` says which it fills. Each
 -- queue has `counts` of them, after the first `skips`. If any went unfilled, a row follows for each
 -- queue: minus its position, in `sent_at` the time until more is due, in `claimed_at` its generation.
-CREATE FUNCTION claim_from(resources text[], epochs bigint[], counts bigint[], skips bigint[],
-                           max_receives bigint[], hide_for bigint[], byte_budget bigint,
-                           ungrouped bigint[], grouped bigint[], lookaheads bigint[])
+CREATE OR REPLACE FUNCTION claim_from(
+    resources text[], epochs bigint[], counts bigint[], skips bigint[],
+    max_receives bigint[], hide_for bigint[], byte_budget bigint,
+    ungrouped bigint[], grouped bigint[], lookaheads bigint[])
 RETURNS TABLE (slot bigint, sent_at bigint, id uuid, claimed_at bigint, receives bigint,
                first_received_at bigint, dead_letter_source text, envelope bytea)
 LANGUAGE plpgsql AS $$
@@ -129,7 +131,7 @@ BEGIN
         SELECT due.place, skips[n] + row_number() OVER () AS slot,
                max(due.receives) OVER () < max_receives[n] AND sum(due.bytes) OVER () <= byte_budget
                    AS plain
-        FROM (SELECT d.ctid AS place, d.receives, octet_length(d.envelope) AS bytes
+        FROM (SELECT d.ctid AS place, d.receives, envelope_size(d) AS bytes
               FROM messages d
               WHERE d.generation = q.generations[n] AND d.grp IS NULL
                 AND d.visible_at >= greatest(search_from(ungrouped[n], q.now), q.cutoffs[n] + 1)
@@ -140,7 +142,8 @@ BEGIN
               ORDER BY d.visible_at LIMIT counts[n] FOR UPDATE SKIP LOCKED) due) s
     WHERE m.ctid = s.place AND s.plain
     RETURNING s.slot, m.sent_at, m.id, m.claimed_at, m.receives, m.first_received_at,
-              m.dead_letter_source, m.envelope;
+              m.dead_letter_source,
+              (SELECT * FROM envelope_of(m.generation, m.sent_at, m.id, m.envelope));
     GET DIAGNOSTICS filled = ROW_COUNT;
     IF filled < cardinality(hide_for) THEN
         FOR at IN 1..cardinality(resources) LOOP
@@ -151,32 +154,4 @@ BEGIN
             RETURN NEXT;
         END LOOP;
     END IF;
-END $$;
-
--- A message is due no earlier than now, so that it lies behind no cursor.
--- A repeat writes a row too, since only a commit that writes waits for a synchronous standby. The
--- first attempt may have been ended during that wait, with its messages on the primary alone.
-CREATE OR REPLACE FUNCTION ingest_all(
-                           resources text[], epochs bigint[], owners bigint[], ids uuid[],
-                           sent bigint[], not_before bigint[], receive_counts bigint[],
-                           first_receives bigint[], sources text[], envelopes bytea[])
-RETURNS bigint[] LANGUAGE plpgsql AS $$
-DECLARE
-    q record := enter_all(resources, epochs);
-BEGIN
-    WITH added AS (
-        INSERT INTO messages (generation, sent_at, id, visible_at, receives, first_received_at,
-                              dead_letter_source, envelope)
-        SELECT q.generations[m.owner], m.sent_at, m.id, greatest(m.due, q.now), m.receives,
-               m.first_received_at, m.source, m.envelope
-        FROM (SELECT unnest(owners), unnest(ids), unnest(sent), unnest(not_before),
-                     unnest(receive_counts), unnest(first_receives), unnest(sources), unnest(envelopes))
-             m (owner, id, sent_at, due, receives, first_received_at, source, envelope)
-        WHERE q.generations[m.owner] IS NOT NULL
-        ON CONFLICT DO NOTHING RETURNING generation)
-    INSERT INTO tallies SELECT generation, count(*) FROM added GROUP BY generation;
-    IF NOT FOUND THEN
-        INSERT INTO tallies SELECT g, 0 FROM unnest(q.generations) g WHERE g IS NOT NULL;
-    END IF;
-    RETURN q.generations;
 END $$;
