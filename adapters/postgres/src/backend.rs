@@ -57,7 +57,7 @@ impl Postgres {
         open::probe(url).await?;
         let server = Server::at(url);
         let database = Arc::new(Database::new(&server, schema, *max_connections));
-        open::prepare(&database, host.control_id).await?;
+        open::prepare(Arc::clone(&database), host.control_id).await?;
         let listen_at = listen_url.as_ref().map_or(server, Server::at);
         let wakeups = Arc::new(Wakeups::new(Arc::clone(&database), Arc::clone(&host.hints)));
         let claim_cursors = Arc::new(ClaimCursors::new(Arc::clone(&database)));

@@ -8,7 +8,9 @@ use crate::server::{LOCK_TIMEOUT, Server};
 use qferry_contract::migrations::{Migrations, Versioned};
 use qferry_contract::{Error, ErrorKind, Result, Secret};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::oneshot;
 use uuid::Uuid;
 
 const MIGRATIONS: Migrations = Migrations(&[
@@ -28,6 +30,7 @@ const MIGRATIONS: Migrations = Migrations(&[
 ]);
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Starts a transaction whose commit waits for the disk and for synchronous standbys, whatever the
 /// server's default. `commit_durably` in the migrations does the same for messages.
@@ -83,8 +86,11 @@ pub async fn probe(url: &Secret) -> Result<()> {
         }
         Ok(())
     };
-    let late = || Err(Error::new(ErrorKind::Unavailable, "PostgreSQL does not answer"));
-    tokio::time::timeout(PROBE_TIMEOUT, checks).await.unwrap_or_else(|_| late())
+    tokio::time::timeout(PROBE_TIMEOUT, checks).await.unwrap_or_else(|_| Err(unanswered()))
+}
+
+fn unanswered() -> Error {
+    Error::new(ErrorKind::Unavailable, "PostgreSQL does not answer")
 }
 
 async fn check_server(connection: &mut PgConnection) -> Result<()> {
@@ -110,10 +116,29 @@ async fn check_server(connection: &mut PgConnection) -> Result<()> {
     Ok(())
 }
 
-pub async fn prepare(database: &Database, control_id: Uuid) -> Result<()> {
-    let mut loan = database.begin().await?;
-    let prepared = migrate(&mut loan, &database.schema, control_id).await;
-    loan.commit(prepared).await
+/// Migrating a large schema can take longer than any call may. So once it is this replica's turn,
+/// the work goes on without the caller, and a later call finds it done.
+pub async fn prepare(database: Arc<Database>, control_id: Uuid) -> Result<()> {
+    let (mut reply, answer) = oneshot::channel();
+    tokio::spawn(async move {
+        let claim = async {
+            let mut loan = database.begin().await?;
+            claim_schema(&mut loan, &database.schema).await.map(|()| loan)
+        };
+        let turn = tokio::select! {
+            turn = claim => turn,
+            () = reply.closed() => return,
+        };
+        let work = async {
+            let mut loan = turn?;
+            let migrated = migrate(&mut loan, &database.schema, control_id).await;
+            loan.commit(migrated).await
+        };
+        if let Ok(outcome) = tokio::time::timeout(MIGRATION_TIMEOUT, work).await {
+            let _ = reply.send(outcome);
+        }
+    });
+    answer.await.unwrap_or_else(|_| Err(unanswered()))
 }
 
 /// Fails where [`prepare`] would, and changes nothing.
@@ -131,7 +156,6 @@ pub async fn inspect(database: &Database, control_id: Uuid) -> Result<()> {
 }
 
 async fn migrate(loan: &mut Loan<'_>, schema: &str, control_id: Uuid) -> Result<()> {
-    claim_schema(loan, schema).await?;
     loan.execute_script("CREATE TABLE IF NOT EXISTS migrations (version integer NOT NULL)").await?;
     if MIGRATIONS.apply(&mut Schema(loan), format!("schema {schema}")).await? == 0 {
         loan.execute(sqlx::query("INSERT INTO owner VALUES ($1)").bind(control_id)).await?;

@@ -1,11 +1,12 @@
 //! What is particular to the PostgreSQL store.
 
-use crate::rig::{AS_AWS, Rig, bodies, outgoing, redriving};
+use crate::launchers;
+use crate::rig::{AS_AWS, Rig, bodies, new_clock, outgoing, redriving, settings_of};
 use crate::trial::trials_of_functions;
 use bytes::Bytes;
 use libtest_mimic::Trial;
 use qferry_contract::{
-    Delivery, Disposal, Ingested, Message, Outgoing, Queue, Settlement, seconds,
+    Delivery, Disposal, Host, Ingested, Message, Outgoing, Queue, Settlement, seconds,
 };
 use sqlx::{Connection, Executor, PgConnection};
 use std::time::Duration;
@@ -16,6 +17,10 @@ async fn with_session() -> (Rig, PgConnection) {
     let mut session = PgConnection::connect(&server.url).await.unwrap();
     session.execute("SET search_path = q").await.unwrap();
     (Rig::on_postgres(server).await, session)
+}
+
+async fn until_found(session: &mut PgConnection, query: &'static str) {
+    while session.execute(query).await.unwrap().rows_affected() == 0 {}
 }
 
 async fn cursors(session: &mut PgConnection, queue: &Queue) -> (i64, i64) {
@@ -120,7 +125,7 @@ async fn a_repeated_ingest_waits_for_the_synchronous_standby_too() {
     let waiting = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query ~ 'ingest'";
     tokio::select! {
         () = repeats => panic!("every repeat was answered without the standby"),
-        () = async { while admin.execute(waiting).await.unwrap().rows_affected() == 0 {} } => {}
+        () = until_found(&mut admin, waiting) => {}
     }
 }
 
@@ -217,6 +222,29 @@ async fn a_schema_of_version_3_opens_with_its_messages() {
     assert_eq!(bodies(&rig.receive(&fifo, 10).await), "1 2 3 new");
 }
 
+async fn a_migration_outlasts_the_call_that_began_it() {
+    let server = qferry_servers::Postgres::start().unwrap();
+    let mut admin = PgConnection::connect(&server.superuser_url().unwrap()).await.unwrap();
+    let hold_up = "
+        CREATE TABLE held AS SELECT;
+        CREATE FUNCTION wait() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+        BEGIN WHILE EXISTS (SELECT FROM public.held) LOOP PERFORM pg_sleep(0.01); END LOOP; END $$;
+        CREATE EVENT TRIGGER slow ON ddl_command_start WHEN TAG IN ('CREATE TRIGGER')
+        EXECUTE FUNCTION wait()";
+    admin.execute(hold_up).await.unwrap();
+    let running = launchers::postgres::on(server);
+    let settings = settings_of(&running.settings);
+    let host = Host::detached(Uuid::nil(), new_clock());
+    let sleeping = "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    tokio::select! {
+        _ = settings.settings().open(host) => panic!("the migration was not held up"),
+        () = until_found(&mut admin, sleeping) => {}
+    }
+    admin.execute("DELETE FROM held").await.unwrap();
+    let migrated = until_found(&mut admin, "SELECT FROM pg_tables WHERE schemaname = 'q'");
+    tokio::time::timeout(Duration::from_secs(60), migrated).await.unwrap();
+}
+
 pub fn trials() -> Vec<Trial> {
     trials_of_functions!("postgres":
         a_cursor_passes_no_message_that_is_yet_to_be_committed,
@@ -228,5 +256,6 @@ pub fn trials() -> Vec<Trial> {
         a_claim_writes_no_envelope_again,
         a_message_that_is_set_aside_keeps_its_envelope,
         a_schema_of_version_3_opens_with_its_messages,
+        a_migration_outlasts_the_call_that_began_it,
     )
 }
