@@ -9,8 +9,14 @@ CREATE TABLE small_envelopes (
     id uuid NOT NULL,
     envelope bytea NOT NULL,
     PRIMARY KEY (generation, sent_at, id)
-) WITH (autovacuum_vacuum_cost_delay = 0);
+);
 ALTER TABLE small_envelopes ALTER envelope SET STORAGE PLAIN;
+
+-- Under an old snapshot, autovacuum would read this whole table each minute and remove nothing. The
+-- adapter's vacuum waits for the snapshot to end, so autovacuum gets only what is too large for it.
+ALTER TABLE small_envelopes SET (
+    autovacuum_vacuum_threshold = 50000000, autovacuum_vacuum_insert_threshold = -1,
+    autovacuum_vacuum_cost_delay = 0);
 
 -- What a message's own row gets of its envelope.
 CREATE FUNCTION unless_small(envelope bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
