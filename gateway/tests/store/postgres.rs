@@ -20,7 +20,9 @@ async fn with_session() -> (Rig, PgConnection) {
 }
 
 async fn until_found(session: &mut PgConnection, query: &'static str) {
-    while session.execute(query).await.unwrap().rows_affected() == 0 {}
+    while session.execute(query).await.unwrap().rows_affected() == 0 {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
 }
 
 async fn cursors(session: &mut PgConnection, queue: &Queue) -> (i64, i64) {
@@ -180,6 +182,20 @@ async fn a_claim_writes_no_envelope_again() {
     assert!(after - before < 50_000, "from {before} to {after} bytes");
 }
 
+/// Autovacuum leaves that table alone.
+async fn the_store_vacuums_its_deleted_envelopes() {
+    let (mut rig, mut session) = with_session().await;
+    let queue = rig.queue(None).await;
+    for _ in 0..6 {
+        rig.send(&queue, &["x"; 1000].join(" ")).await;
+    }
+    rig.store.purge(&queue).await.unwrap();
+    rig.sweep().await;
+    let vacuumed = "SELECT WHERE pg_stat_get_vacuum_count('small_envelopes'::regclass) > 0";
+    let vacuumed = until_found(&mut session, vacuumed);
+    tokio::time::timeout(Duration::from_secs(120), vacuumed).await.unwrap();
+}
+
 async fn a_message_that_is_set_aside_keeps_its_envelope() {
     let (mut rig, mut session) = with_session().await;
     let queue = rig.queue(None).await;
@@ -254,6 +270,7 @@ pub fn trials() -> Vec<Trial> {
         a_repeated_ingest_waits_for_the_synchronous_standby_too,
         envelopes_of_each_size_come_back_whole_and_leave_with_their_messages,
         a_claim_writes_no_envelope_again,
+        the_store_vacuums_its_deleted_envelopes,
         a_message_that_is_set_aside_keeps_its_envelope,
         a_schema_of_version_3_opens_with_its_messages,
         a_migration_outlasts_the_call_that_began_it,
